@@ -104,8 +104,7 @@ def _leaders(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Like :func:`aim`, with the rival's weight shared among those that lead, whatever the logits' scale."""
     own = np.arange(logits.shape[1]) == y[:, None]
     width = np.maximum(0.15 * logits.std(axis=1, keepdims=True), 1e-30)
-    scores = (logits - logits.max(axis=1, keepdims=True)) / width
-    return softmax(np.where(own, -np.inf, scores), axis=1) - own
+    return softmax(np.where(own, -np.inf, logits / width), axis=1) - own
 
 
 def _blur(seed: int, step: int, style: np.ndarray, d: int) -> np.ndarray:

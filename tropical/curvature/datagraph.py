@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tropical.compiled.runtime import kernel, signed
 from tropical.curvature.measures import Lists
-from tropical.curvature.runtime import kernel, signed
 
 
 class Wiring(NamedTuple):

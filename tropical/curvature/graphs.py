@@ -10,9 +10,9 @@ import networkx as nx
 import numpy as np
 from tqdm.auto import tqdm
 
+from tropical.compiled.runtime import in_threads, thread_count
 from tropical.curvature import hops, weighted
 from tropical.curvature.measures import Lists, by_node, is_published, spread
-from tropical.curvature.runtime import in_threads, thread_count
 from tropical.curvature.transport import finished
 from tropical.progress import progress
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tropical.curvature.lanes import first_bit
+from tropical.compiled.lanes import first_bit
+from tropical.compiled.runtime import U, inner, kernel, signed
 from tropical.curvature.measures import Lists
-from tropical.curvature.runtime import U, inner, kernel, signed
 from tropical.curvature.transport import DUST, Problem, allocate, solve_cold
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tropical.curvature.lanes import LANES, add, full, load, minimum, store
+from tropical.compiled.lanes import LANES, add, full, load, minimum, store
+from tropical.compiled.runtime import U, inner, kernel, signed
 from tropical.curvature.measures import Lists, by_node, longest, spread
-from tropical.curvature.runtime import U, inner, kernel, signed
 from tropical.curvature.transport import Problem, allocate, solve
 
 #: A curvature counts as negative below this: many edges are flat, up to rounding.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tropical.curvature.runtime import kernel, signed
+from tropical.compiled.runtime import kernel, signed
 
 MEASURES = ("exact", "published")
 #: The published measure turns uniform when its weights sum to no more than this.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
+from tropical.compiled.runtime import in_threads, thread_count
 from tropical.curvature.measures import Lists, is_published
 from tropical.curvature.results import DataGraph, NeuralCurvature, as_networkx, edges_of
-from tropical.curvature.runtime import in_threads, thread_count
 from tropical.progress import progress
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tropical.compiled.runtime import U, inner, kernel, signed
 from tropical.curvature.measures import Lists
-from tropical.curvature.runtime import U, inner, kernel, signed
 
 _TRAIL = 1024
 

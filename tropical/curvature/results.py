@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import networkx as nx
 import numpy as np
 
+from tropical.compiled.runtime import in_threads
 from tropical.curvature import layered
 from tropical.curvature.datagraph import activate
 from tropical.curvature.measures import Lists
-from tropical.curvature.runtime import in_threads
 from tropical.curvature.transport import finished
 
 if TYPE_CHECKING:

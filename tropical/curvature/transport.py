@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tropical.curvature.lanes import (
+from tropical.compiled.lanes import (
     LANES,
     add,
     below,
@@ -32,7 +32,7 @@ from tropical.curvature.lanes import (
     subtract,
     where,
 )
-from tropical.curvature.runtime import U, inner, kernel, signed
+from tropical.compiled.runtime import U, inner, kernel, signed
 
 #: Mass below this is what rounding leaves of two equal masses.
 DUST = 1e-15

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tropical.compiled.runtime import U, kernel, signed
 from tropical.curvature.measures import Lists
 from tropical.curvature.paths import distance_to, grow, new_search, restart
-from tropical.curvature.runtime import U, kernel, signed
 from tropical.curvature.transport import DUST, allocate, solve_cold
 
 

@@ -1,9 +1,10 @@
 """Any model, seen as compiled functions from flat inputs to logits and their gradients."""
 
+import functools
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 import keras
@@ -20,10 +21,14 @@ _TINY = 1e-35
 _CURE = "pass a model that returns its logits, the values before the softmax or sigmoid"
 
 
+def _layers(model: Any) -> list[keras.Layer]:
+    return model._flatten_layers() if isinstance(model, keras.Layer) else []
+
+
 def _squashers(model: Any) -> list[tuple[Any, str]]:
     """Where a model may turn logits into probabilities, last first, as (object, attribute)."""
     found = [(module, "forward") for module in backend.squashing_modules(model)]
-    for layer in model._flatten_layers() if isinstance(model, keras.Layer) else ():
+    for layer in _layers(model):
         if isinstance(layer, keras.layers.Softmax):
             found.append((layer, "call"))
         elif getattr(layer, "activation", None) in (keras.activations.softmax, keras.activations.sigmoid):
@@ -31,10 +36,18 @@ def _squashers(model: Any) -> list[tuple[Any, str]]:
     return found[::-1]
 
 
+def _unchanged(inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return inputs
+
+
+def _fused(call: Callable[..., Tensor], source: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return backend.fuse(call(*args, **kwargs), source)
+
+
 @contextmanager
-def _bypassed(owner: Any, attribute: str) -> Iterator[None]:
+def _replaced(owner: Any, attribute: str, function: Callable[..., Tensor]) -> Iterator[None]:
     own = vars(owner).get(attribute)
-    object.__setattr__(owner, attribute, lambda inputs, *args, **kwargs: inputs)
+    object.__setattr__(owner, attribute, function)
     try:
         yield
     finally:
@@ -146,7 +159,7 @@ class Classifier:
         if not self._are_probabilities(self._output):
             return False
         for candidate in _squashers(self.model):
-            with _bypassed(*candidate):
+            with _replaced(*candidate, _unchanged):
                 logits = self._eager(probe)
             if self._agree(self._output, _squash(logits)):
                 self._bypass = candidate
@@ -169,7 +182,12 @@ class Classifier:
 
     def forward(self, x: Tensor, training: bool = False) -> Tensor:
         """Float32 logits of shape (n, classes), for a tensor in the model's own shape. Not compiled."""
-        with _bypassed(*self._bypass) if self._bypass else nullcontext():
+        with ExitStack() as changes:
+            if self._bypass:
+                changes.enter_context(_replaced(*self._bypass, _unchanged))
+            for layer in _layers(self.model) if backend.can_fuse(x) else ():
+                if isinstance(layer, keras.layers.MaxPooling2D):
+                    changes.enter_context(_replaced(layer, "call", functools.partial(_fused, layer.call, x)))
             output = ops.cast(backend.tensor(self._call(x, training)), "float32")
         if self._output.shape[1] == 1:
             output = ops.reshape(output, (-1, 1))

@@ -22,6 +22,8 @@ from tropical.training.objectives import Objective
 
 # Entries of the largest Jacobian that is held at a time.
 _BATCH_ENTRIES = 2**21
+# From this many for one image, XLA wins back its seconds of compiling within a few batches.
+_XLA_ENTRIES = 2**18
 # Halvings that locate the k-th largest penalty. Penalties closer than 2⁻¹⁶ to it share the last places.
 _HALVINGS = 16
 
@@ -115,7 +117,7 @@ def _compiled(objective: MMR, net: Network, model: keras.Model) -> Callable[...,
         )
         return _flatten([value, *gradients])
 
-    return backend.compile(run)
+    return backend.compile(run, xla=jacobian_entries(net) >= _XLA_ENTRIES)
 
 
 def _flatten(tensors: Sequence[Tensor]) -> Tensor:
