@@ -1,5 +1,6 @@
 import random
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -91,3 +92,12 @@ def test_a_small_file_that_describes_huge_weights_is_refused(tmp_path):
             new.writestr(name, old.read(name).replace(b'"units": 20', b'"units": 2000000000'))
     with pytest.raises(ValueError, match=r"b\.keras.*past the limit of 8 GiB"):
         models.load(tmp_path / "b.keras")
+
+
+def test_models_that_are_built_in_several_threads_get_the_weights_of_their_seeds():
+    def weights(seed):
+        return models.build(input_shape=(18, 18, 1), seed=seed).get_weights()
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(weights, range(8)))
+    np.testing.assert_equal(found, [weights(seed) for seed in range(8)])

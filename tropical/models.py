@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from keras import layers
 from tropical import records
 from tropical.data.files import check_archive, check_size, reading
 from tropical.layers import Tensor, TropicalHead
+
+# Building and loading each replace a part of Keras for a while, and must restore them in the same order.
+_PATCHING = threading.RLock()
 
 
 def _cnn(x: Tensor) -> Tensor:
@@ -90,7 +94,7 @@ def build(
         raise ValueError(f"input_shape must be (height, width, channels), not {tuple(input_shape)}")
     # Keras draws the seed of each initialiser from Python's generator. Seeding that one is not enough, since
     # other threads draw from it too, as a Dask worker's do.
-    with mock.patch("keras.src.random.seed_generator.python_random", random.Random(int(seed))):
+    with _PATCHING, mock.patch("keras.src.random.seed_generator.python_random", random.Random(int(seed))):
         pixels = keras.Input(tuple(input_shape), name="pixels")
         x = BACKBONES[backbone](layers.Rescaling(2.0, -1.0)(pixels))
         x = layers.Dense(features, activation=activation, name="features")(x)
@@ -121,7 +125,7 @@ def load(path: str | os.PathLike[str]) -> keras.Model:
         check_size(sum(sizes))
         return add_weight(layer, *args, **options)
 
-    with reading(Path(path)), mock.patch.object(keras.Layer, "add_weight", counted):
+    with _PATCHING, reading(Path(path)), mock.patch.object(keras.Layer, "add_weight", counted):
         check_archive(Path(path))
         try:
             return keras.saving.load_model(path, compile=False, safe_mode=True)
