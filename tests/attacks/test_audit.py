@@ -95,13 +95,17 @@ def test_rounding_the_pixels_does_not_pass_for_robustness(sample, norm, eps):
     assert "Search without gradients broke" in str(report)
 
 
+def at_two_scales(model, x, y, **options):
+    """Both audits get a function, since a bare Keras model is run by code that rounds differently."""
+    return [attacks.audit(lambda x, k=k: k * model(x), x, y, **options).adversarial for k in (1, 1024)]
+
+
 def test_a_network_trained_to_be_flat_does_not_pass_for_robust_in_l1(sample):
     # Runs that take their gradients only where they stand break a little over half of these images.
     model = models.load(Path(__file__).parents[2] / "book/results/models/mnist-tropical-at.keras")
     x, y, options = sample.x_train[:24], sample.y_train[:24], {"norm": "l1", "eps": 5.6, "prove": False}
     assert attacks.audit(model, x, y, **options).error >= 0.75
-    plain, scaled = (attacks.audit(f, x, y, effort=0, **options) for f in (model, lambda x: 1024 * model(x)))
-    np.testing.assert_array_equal(plain.adversarial, scaled.adversarial)
+    np.testing.assert_array_equal(*at_two_scales(model, x, y, effort=0, **options))
 
 
 @pytest.fixture(scope="module")
@@ -117,10 +121,7 @@ def test_the_audit_beats_pgd_on_the_tropical_cnn(tropical_cnn, real):
 
 
 def test_the_logits_scale_changes_nothing(tropical_cnn, real):
-    x, y, report = real
-    np.testing.assert_array_equal(
-        attacks.audit(lambda x: 1024 * tropical_cnn(x), x, y).adversarial, report.adversarial
-    )
+    np.testing.assert_array_equal(*at_two_scales(tropical_cnn, *real[:2]))
 
 
 def test_no_image_is_let_off_because_of_the_others(tropical_cnn, real):

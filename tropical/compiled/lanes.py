@@ -71,14 +71,14 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 
 @intrinsic
 def full(_: Any, value: Any) -> Any:
-    """One float in every lane."""
-    kind = Lanes(value)
+    """One number in every lane, as float64 unless it is a float32."""
+    kind = Lanes(value if value == types.float32 else types.float64)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(context.get_value_type(kind)(None), arguments[0], _INDEX(0))
         return _shuffle(builder, first, [0] * kind.count)
 
-    return kind(value), emit
+    return kind(kind.dtype), emit
 
 
 @intrinsic
