@@ -24,7 +24,7 @@ def whole(rng, *shape):
 
 @pytest.mark.parametrize(
     ("n", "height", "width", "channels", "filters"),
-    [(1, 4, 4, 1, 32), (13, 9, 6, 3, 64), (25, 5, 7, 16, 96), (2, 8, 8, 21, 160), (3, 13, 13, 64, 64)],
+    [(1, 4, 4, 1, 32), (13, 9, 6, 3, 64), (61, 5, 7, 16, 96), (2, 8, 8, 21, 160), (3, 13, 13, 64, 64)],
 )
 def test_output_and_gradients_equal_the_frameworks_with_ties_included(n, height, width, channels, filters):
     rng = np.random.default_rng(n)

@@ -26,7 +26,7 @@ from tropical.compiled.lanes import (
     subtract,
     where,
 )
-from tropical.compiled.runtime import U, in_threads, inner, kernel, signed, thread_count
+from tropical.compiled.runtime import U, inner, kernel, shared_out, signed
 
 #: The loops are laid out for the vector registers of x86.
 SUITS_PROCESSOR = "+avx2" in FEATURES and "+fma" in FEATURES
@@ -80,7 +80,7 @@ def _each(task: Callable[[slice], Any], images: np.ndarray) -> list[Any]:
     """Run a task on parts of a batch, which do not depend on the number of threads. So no sum does."""
     size = min(_IMAGES, math.ceil(_PIXELS / (images.shape[1] * images.shape[2])))
     parts = [slice(i, i + size) for i in range(0, max(len(images), 1), size)]
-    return list(in_threads(task, parts, thread_count(None)))
+    return shared_out(task, parts)
 
 
 def _readable(array: np.ndarray) -> np.ndarray:

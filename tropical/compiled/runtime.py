@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -39,3 +40,19 @@ def in_threads(function: Callable[[Task], Result], tasks: Sequence[Task], thread
     else:
         with ThreadPoolExecutor(threads) as pool:
             yield from pool.map(function, tasks)
+
+
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(None))
+
+
+def shared_out(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Like :func:`in_threads`, for tasks so brief that starting a thread for them would cost as much.
+
+    The threads are kept. Each gets a run of at least two tasks, and the caller takes the first run itself.
+    """
+    threads = max(1, min(thread_count(None), len(tasks) // 2))
+    runs = [tasks[len(tasks) * i // threads : len(tasks) * (i + 1) // threads] for i in range(threads)]
+    others = _helpers().map(lambda run: list(map(function, run)), runs[1:])
+    return [*map(function, runs[0]), *itertools.chain.from_iterable(others)]
