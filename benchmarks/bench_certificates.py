@@ -26,9 +26,9 @@ which changes neither time. Times are medians of three runs after a warm-up. Her
 STEP = """\
 The regulariser and its gradient for the paper's CNN on MNIST, which is all of a training step but the plain
 cross-entropy. The dense formulation pushes the 784 × 784 identity matrix through the linearised network; it
-is compiled in the same way, and must give the same value and gradient. It needs far more memory, so
-it is timed on single images and its time is multiplied by 128. Times are medians of three runs after a
-warm-up. Memory is the whole process's peak after our steps."""
+is compiled with XLA or without, whichever is faster, and must give the same value and gradient. It needs far
+more memory, so it is timed on single images and its time is multiplied by 128. Times are medians of three
+runs after a warm-up. Memory is the whole process's peak after our steps."""
 
 
 def certify_rows(x: np.ndarray, y: np.ndarray) -> list[dict]:
@@ -104,7 +104,6 @@ def step_rows(x: np.ndarray, y: np.ndarray) -> list[dict]:
     def ours(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return backend.array(objective.prepare(model, x, y, 0.5, rng)[2])
 
-    @backend.compile
     def dense(x: Tensor, y: Tensor) -> Tensor:
         value, gradients = backend.weight_gradients(
             lambda: ops.sum(objective.penalty(*dense_distances(net, x, y), y, 0.5)), model.trainable_variables
@@ -113,13 +112,15 @@ def step_rows(x: np.ndarray, y: np.ndarray) -> list[dict]:
 
     ours(x[:128], y[:128])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    forms = [backend.compile(dense, xla=xla) for xla in (False, True)]
     # Noise breaks the ties of a flat background, at which the two could pick different subgradients.
     noisy = (x[:1] + rng.random(x[:1].shape, dtype=np.float32)) / 2
-    expected = backend.array(dense(noisy, y[:1]))
+    expected = backend.array(forms[0](noisy, y[:1]))
     assert np.linalg.norm(ours(noisy, y[:1]) - expected) < 1e-3 * np.linalg.norm(expected)
-    fast, slow = race(lambda: ours(x[:128], y[:128]), lambda: dense(x[:1], y[:1]), repeats=3, warm_up=False)
+    peers = (lambda form=form: backend.array(form(x[:1], y[:1])) for form in forms)
+    fast, *slow = race(lambda: ours(x[:128], y[:128]), *peers, repeats=3)
     row = {"case": "the paper's CNN, batch 128", "peer": "dense Jacobian", "ours_seconds": fast}
-    return [row | {"peer_seconds": 128 * slow, "our peak, GB": peak / 1e9}]
+    return [row | {"peer_seconds": 128 * min(slow), "our peak, GB": peak / 1e9}]
 
 
 if __name__ == "__main__":
