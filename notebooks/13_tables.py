@@ -117,10 +117,30 @@ def table(dataset, backbone="cnn"):
 table("mnist")
 
 # %% [markdown]
-# Read the tropical row from left to right. Under each of the paper's attacks it has far fewer errors than the
-# dense row, as in the paper. In the last three columns, on the same images, the advantage is gone. The
-# $\ell_2$ budget is so large that the audit breaks every image of every plain model.
+# Read the tropical rows from left to right. Under each of the paper's attacks they have far fewer errors than
+# the dense rows, as in the paper. In the last three columns, on the same images, the advantage is gone.
 #
+# Longer training widens the illusion. From 20 epochs to the paper's 100, the tropical head's error in
+# $\ell_\infty$ *falls* under PGD, from 14.4% to 10.0%, and *rises* under the audit, from 26.8% to 40.2%.
+#
+# Adversarial training is the real thing, in the norm that it trains for: all three heads stay near 5% in
+# $\ell_\infty$, and the audit adds half a point at most. It helps little in $\ell_1$. MMR lands between the
+# plain and the adversarially trained models in $\ell_\infty$, at the price of more clean errors. The $\ell_2$
+# budget is so large that the audit breaks nearly every image of every model.
+
+# %% tags=["hide-cell"]
+errors = pd.DataFrame(rows).query("n > 0 and seed == 0 and backbone == 'cnn'")
+errors = 100 * errors.pivot(index=["data", "model", "epochs"], columns="attack", values="error")
+if profile == "cpu":
+    mnist = errors.loc["mnist"]
+    assert np.allclose(mnist.loc["tropical", ["pgd-linf", "audit-linf"]], [[14.4, 26.8], [10.0, 40.2]])
+    trained = mnist.query("model.str.endswith('-at')")
+    assert trained["audit-linf"].between(4, 6).all() and trained["audit-l1"].min() > 60
+    assert (trained["audit-linf"] - trained["pgd-linf"]).max() < 0.51
+    assert 6 < mnist.loc[("mmr", 5), "audit-linf"] < 20 and mnist["clean"].idxmax() == ("mmr", 5)
+    assert mnist["audit-l2"].min() > 99
+
+# %% [markdown]
 # ## Table 2: SVHN
 #
 # Here and on CIFAR-10 the budgets are 1.74, 0.87 and 4/255. MMR is trained on 10,000 images, with the best of
@@ -132,6 +152,9 @@ table("mnist")
 table("svhn")
 
 # %% [markdown]
+# PGD in $\ell_\infty$ puts the tropical head 21 points ahead of the dense one. Under the audit its lead
+# is one point. No plain model is of any use against this budget.
+#
 # ## Table 3: CIFAR-10
 #
 # The paper uses ResNet50. Adversarial training of it belongs to the `paper` profile, so the `cpu` profile
@@ -142,6 +165,17 @@ table("cifar10", "resnet50")
 
 # %%
 table("cifar10", "cnn")
+
+# %% [markdown]
+# On the small CNN the story is the same. The paper's PGD shows a lead of 9 points in $\ell_\infty$, while the
+# audit breaks over 98% of the images with either head.
+
+# %% tags=["hide-cell"]
+if profile == "cpu":
+    lead = (errors.xs("dense", level="model") - errors.xs("tropical", level="model")).round()
+    assert lead.loc[("svhn", 20), ["pgd-linf", "audit-linf"]].tolist() == [21, 1]
+    assert lead.loc[("cifar10", 20), "pgd-linf"] == 9
+    assert errors.loc["cifar10"].loc[["dense", "tropical"], "audit-linf"].min() > 98
 
 # %% [markdown]
 # ## Tables 6 to 9: size and time

@@ -174,15 +174,25 @@ table.style.hide().set_table_attributes('class="dataframe claims"').set_properti
 )
 
 # %% [markdown]
-# The paper's pattern repeats where we have tried it. Its conclusion does not follow: on MNIST the claim
-# of robustness passes in one setting of nine, and in two others the tropical head is significantly *worse*.
-# "Partly" is as much as the luck of a seed gives.
+# The paper's measurements repeat: under its attacks the tropical head does better on MNIST in every setting,
+# at its own 100 epochs too. Its conclusion does not follow. Under the audit, on MNIST, the head is
+# significantly better in one setting of twelve and significantly *worse* in four. Two of those four are at
+# 100 epochs, where we have one seed.
+#
+# The head hides gradients after adversarial training too, outside the norm that was trained for. In $\ell_1$,
+# SLIDE then favours it, while the audit finds 13 points more error than with a dense head.
+#
+# Our MMR model had 5 epochs to the paper's 100. It halves the tropical head's error in $\ell_\infty$, but is
+# nowhere near the paper's figures of under 1% in every norm.
 
 # %% tags=["hide-cell"]
 if profile == "cpu":
-    plain = heads.query("data == 'mnist' and epochs == 20")
-    assert plain.query("attack in @PAPER").eval("tropical < dense and p < 0.05").all()
-    audited = plain.query("attack in @AUDITS")
-    significant = audited.query("p < 0.05")
-    assert (len(audited), len(significant), significant.eval("tropical < dense").sum()) == (9, 3, 1)
+    mnist = heads.query("data == 'mnist'")
+    assert mnist.query("attack in @PAPER").eval("tropical < dense and p < 0.05").all()
+    audited = mnist.query("attack in @AUDITS")
+    better, worse = (audited.query(f"p < 0.05 and tropical {sign} dense") for sign in "<>")
+    assert (len(audited), len(better), len(worse), len(worse.query("epochs == 100"))) == (12, 1, 4, 2)
     assert abs(gaps.loc[("mnist", "cnn", 20, "audit-linf"), "mean"]) < 0.5
+    extra = robust.eval("`tropical-at` - `dense-at`").sort_index().loc["mnist", "cnn", 8]
+    assert extra["slide", 0] < 0 and round(100 * extra["audit-l1", 0]) == 13
+    assert mmr.query("data == 'mnist' and attack == 'audit-linf'").eval("mmr <= tropical / 2").all()

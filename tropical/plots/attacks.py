@@ -89,28 +89,35 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
     ``rows`` come from :func:`~tropical.experiments.results`. A model with seed 0 is drawn where both
     of its cells were run; they use the same images.
     """
-    errors: dict[tuple[str, str], dict[str, float]] = {}
+    pairs = {"linf": "pgd-linf", "l2": "pgd-l2", "l1": "slide"}
+    errors: dict[tuple[str, str, int], dict[str, float]] = {}
     for row in rows:
         if row["n"] and not row["seed"]:
-            name = f"{_DATA[row['data']]}, {'ResNet50, ' * (row['backbone'] == 'resnet50')}"
-            name += f"{row['model'].replace('-at', ' + AT').replace('mmr', 'MMR')}, {row['epochs']} epochs"
-            errors.setdefault((name, row["model"].removesuffix("-at")), {})[row["attack"]] = row["error"]
-    pairs = {"linf": "pgd-linf", "l2": "pgd-l2", "l1": "slide"}
+            group = _DATA[row["data"]] + ", ResNet50" * (row["backbone"] == "resnet50")
+            errors.setdefault((group, row["model"], row["epochs"]), {})[row["attack"]] = row["error"]
     errors = {k: e for k, e in errors.items() if any({a, f"audit-{n}"} <= set(e) for n, a in pairs.items())}
+    groups = list(dict.fromkeys(group for group, _, _ in errors))
+    lines = [line for group in groups for line in (group, *(key for key in errors if key[0] == group))]
     if ax is None:
-        ax = plt.subplots(1, 3, figsize=(9.5, 1.3 + 0.34 * len(errors)), sharey=True)[1]
+        ax = plt.subplots(1, 3, figsize=(9.5, 1.2 + 0.21 * len(lines)), sharey=True)[1]
     for panel, (norm, attack) in zip(ax, pairs.items(), strict=True):
-        for place, ((_, head), error) in enumerate(errors.items()):
+        for key, error in errors.items():
+            place = lines.index(key)
+            panel.axhline(place, color="#E5E5E5", lw=0.8, zorder=0)
             if {attack, f"audit-{norm}"} <= set(error):
-                weak, strong, colour = error[attack], error[f"audit-{norm}"], _colour(head, 0)
+                weak, strong = error[attack], error[f"audit-{norm}"]
+                colour = _colour(key[1].removesuffix("-at"), 0)
                 panel.plot([weak, strong], [place, place], color=colour, lw=2.5, solid_capstyle="butt")
                 panel.plot(weak, place, "o", color=colour, mfc="white", ms=8, mew=1.5, clip_on=False)
-                panel.plot(strong, place, "o", color=colour, ms=5.5, clip_on=False)
-        panel.set(xlim=(0, None), ylim=(len(errors) - 0.5, -0.5), xlabel="error")
+                panel.plot(strong, place, "o", color=colour, ms=5, clip_on=False)
+        panel.set(xlim=(0, 1), ylim=(len(lines) - 0.3, -0.5), xlabel="error")
         panel.set_title(f"{_NORMS[norm]}: from {'SLIDE' if norm == 'l1' else 'PGD'} ○ to the audit ●")
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        panel.grid(axis="y", color="#E5E5E5")
-    ax[0].set_yticks(range(len(errors)), [name for name, _ in errors])
+        panel.tick_params(axis="y", length=0)
+    names = (line if isinstance(line, str) else f"{line[1]}, {line[2]} epochs" for line in lines)
+    ax[0].set_yticks(range(len(lines)), [n.replace("-at", " + AT").replace("mmr", "MMR") for n in names])
+    for group in groups:
+        ax[0].get_yticklabels()[lines.index(group)].set_fontweight("bold")
     return ax
 
 
