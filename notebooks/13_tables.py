@@ -117,8 +117,9 @@ def table(dataset, backbone="cnn"):
 table("mnist")
 
 # %% [markdown]
-# Read the tropical rows from left to right. Under each of the paper's attacks they have far fewer errors than
-# the dense rows, as in the paper. In the last three columns, on the same images, the advantage is gone.
+# Read the plain tropical rows from left to right. Under each of the paper's attacks they have far fewer
+# errors than the dense rows, as in the paper. In the last three columns, on the same images, the advantage
+# is gone.
 #
 # Longer training widens the illusion. From 20 epochs to the paper's 100, the tropical head's error in
 # $\ell_\infty$ *falls* under PGD, from 14.4% to 10.0%, and *rises* under the audit, from 26.8% to 40.2%.

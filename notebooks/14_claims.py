@@ -174,7 +174,7 @@ table.style.hide().set_table_attributes('class="dataframe claims"').set_properti
 )
 
 # %% [markdown]
-# The paper's measurements repeat: under its attacks the tropical head does better on MNIST in every setting,
+# The paper's pattern repeats: under its attacks the tropical head does better on MNIST in every setting,
 # at its own 100 epochs too. Its conclusion does not follow. Under the audit, on MNIST, the head is
 # significantly better in one setting of twelve and significantly *worse* in four. Two of those four are at
 # 100 epochs, where we have one seed.
@@ -183,7 +183,7 @@ table.style.hide().set_table_attributes('class="dataframe claims"').set_properti
 # SLIDE then favours it, while the audit finds 13 points more error than with a dense head.
 #
 # Our MMR model had 5 epochs to the paper's 100. It halves the tropical head's error in $\ell_\infty$, but is
-# nowhere near the paper's figures of under 1% in every norm.
+# nowhere near the paper's figures of under 1% for PGD and SLIDE.
 
 # %% tags=["hide-cell"]
 if profile == "cpu":
