@@ -154,7 +154,8 @@ table("svhn")
 
 # %% [markdown]
 # PGD in $\ell_\infty$ puts the tropical head 21 points ahead of the dense one. Under the audit its lead
-# is one point. No plain model is of any use against this budget.
+# is one point, and [a little more with other seeds](14_claims.py). No plain model is of any use against this
+# budget.
 #
 # ## Table 3: CIFAR-10
 #

@@ -68,6 +68,10 @@ gaps.query("seeds > 1").style.format(precision=1)
 # tropical head and seed 2 significantly better, and the mean gap is about zero. The luck of training
 # outweighs the choice of head.
 #
+# On SVHN something is left. In $\ell_\infty$, PGD favours the tropical head by 23 points on average, and the
+# audit still does so with every seed, by 3 on average. That may be a small real gain, or masking that the
+# audit has not seen through. Either way, about nine images in ten are broken.
+#
 # ## The claims
 #
 # Each claim becomes a test, which is applied to every setting that has been run: each data set, length of
@@ -196,3 +200,7 @@ if profile == "cpu":
     extra = robust.eval("`tropical-at` - `dense-at`").sort_index().loc["mnist", "cnn", 8]
     assert extra["slide", 0] < 0 and round(100 * extra["audit-l1", 0]) == 13
     assert mmr.query("data == 'mnist' and attack == 'audit-linf'").eval("mmr <= tropical / 2").all()
+    svhn = gaps.loc["svhn", "cnn", 20]
+    assert svhn.loc[["pgd-linf", "audit-linf"], "mean"].round().tolist() == [-23, -3]
+    assert svhn.loc["audit-linf", "greatest"] < 0
+    assert heads.query("data == 'svhn' and attack == 'audit-linf'")["tropical"].min() > 0.88
