@@ -116,7 +116,8 @@ def save(model: keras.Model, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> keras.Model:
     """Load a ``.keras`` file in Keras' safe mode, refusing one that is damaged or too large."""
-    add_weight, sizes = keras.Layer.add_weight, []
+    with _PATCHING:  # or this could be another thread's stand-in
+        add_weight, sizes = keras.Layer.add_weight, []
 
     def counted(layer: keras.Layer, *args: Any, **options: Any) -> Any:
         """Keras makes the weights that the file's description asks for before it reads the stored ones."""
