@@ -10,10 +10,10 @@ from keras import layers, ops
 
 from tropical import attacks, backend, models, threats, training
 from tropical.attacks import losses
-from tropical.compiled import pooled
+from tropical.compiled import lanes, pooled
 
 needs_fusion = pytest.mark.skipif(
-    backend.NAME != "tensorflow" or not pooled.SUITS_PROCESSOR or bool(backend.gpus()),
+    backend.NAME != "tensorflow" or not lanes.SUITS_PROCESSOR or bool(backend.gpus()),
     reason="only TensorFlow on an x86 CPU uses the pooled convolution",
 )
 
@@ -116,7 +116,7 @@ def test_training_takes_the_same_steps_as_with_the_frameworks_convolution(calls,
     x, y = np.random.default_rng(0).random((40, 20, 20, 3), np.float32), np.arange(40) % 10
     found = []
     for fused in (True, False):
-        monkeypatch.setattr(pooled, "SUITS_PROCESSOR", fused)
+        monkeypatch.setattr(lanes, "SUITS_PROCESSOR", fused)
         calls.clear()
         model = models.build("cnn", "dense", x.shape[1:])
         found.append(training.train(model, x, y, epochs=3, batch_size=20).loss)

@@ -1,9 +1,10 @@
-"""Puts :mod:`tropical.compiled.pooled` into TensorFlow's graphs, for the operations that it equals."""
+"""Swaps operations in TensorFlow's graphs for faster equals: pooled convolutions, and those on small maps."""
 
 from collections.abc import Callable
 from typing import Any
 
 from tropical.backend.core import NAME, Tensor, gpus
+from tropical.backend.small_maps import as_products
 
 if NAME == "tensorflow":
     import tensorflow as tf
@@ -23,15 +24,21 @@ def can_fuse(x: Tensor) -> bool:
 
 
 def fuse(output: Tensor, source: Tensor) -> Tensor:
-    """A faster equal of ``output`` if it ends a pooled convolution, and otherwise ``output`` itself.
+    """A faster equal of a convolution's or a pooling's ``output`` if there is one, or else ``output`` itself.
 
     It reads the operations that were really recorded, so no layer can be mistaken for another. They stay in
     the graph for whatever else uses them, and TensorFlow drops them if nothing does. Only the graph of
     ``source`` is touched: a function that the model compiles for itself may outlive this call.
     """
-    from tropical.compiled import pooled  # which loads numba
+    if not (tf.is_symbolic_tensor(output) and output.graph is source.graph):
+        return output
+    return _pooled(output) if output.op.type == "MaxPool" else as_products(output)
 
-    if not (pooled.SUITS_PROCESSOR and tf.is_symbolic_tensor(output) and output.graph is source.graph):
+
+def _pooled(output: Tensor) -> Tensor:
+    from tropical.compiled import lanes, pooled  # which loads numba
+
+    if not lanes.SUITS_PROCESSOR:
         return output
     x, others = output, list[Tensor]()
     for kind, attributes in _PATTERN.items():

@@ -10,15 +10,20 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, registry
 from numba.extending import models, register_model
 
+from tropical.compiled.runtime import inner
+
 intrinsic: Any = extending.intrinsic
 
 #: The instruction sets that numba compiles for, such as ``"+avx2"``.
 FEATURES = registry.cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+#: Whether the processor has the vector registers that the loops for convolutions are laid out for.
+SUITS_PROCESSOR = "+avx2" in FEATURES and "+fma" in FEATURES
 #: How many float64 values make a vector, and how many float32 values.
 LANES, SINGLES = 8, 16 if "+avx512f" in FEATURES else 8
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
@@ -151,3 +156,16 @@ def where(_: Any, bits: Any, yes: Any, no: Any) -> Any:
 def first_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda c, b, s, x: b.cttz(x[0], ir.IntType(1)(0))
+
+
+@inner
+def four(array: np.ndarray, at: int, step: int) -> Any:
+    """Four vectors, ``step`` entries apart."""
+    return load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step)
+
+
+@inner
+def put(array: np.ndarray, at: int, step: int, values: Any) -> None:
+    """Store vectors ``step`` entries apart."""
+    for k in range(len(values)):
+        store(array, at + k * step, values[k])

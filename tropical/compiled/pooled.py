@@ -14,22 +14,21 @@ import numpy as np
 from numba.extending import register_jitable
 
 from tropical.compiled.lanes import (
-    FEATURES,
     SINGLES,
     add,
     add_product,
     below,
     first_bit,
+    four,
     full,
     load,
+    put,
     store,
     subtract,
     where,
 )
-from tropical.compiled.runtime import U, inner, kernel, shared_out, signed
+from tropical.compiled.runtime import U, aligned, inner, kernel, shared_out
 
-#: The loops are laid out for the vector registers of x86.
-SUITS_PROCESSOR = "+avx2" in FEATURES and "+fma" in FEATURES
 # Tiles that are multiplied together, and the most images and pixels in a task.
 _TILES, _IMAGES, _PIXELS = 6, 12, 2**14
 
@@ -42,7 +41,7 @@ def suits(shape: Sequence[int]) -> bool:
 def forward(x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pooled output for images (n, rows, columns, channels) without padding, and who won each window."""
     shape = len(x), x.shape[1] // 2 - 1, x.shape[2] // 2 - 1, len(bias)
-    out = _aligned(math.prod(shape)).reshape(shape)
+    out = aligned(math.prod(shape)).reshape(shape)
     winners = np.zeros((*shape[:3], 4 * math.ceil(len(bias) / 64)), np.int64)
     x, spread, bias = _readable(x), _spread(_readable(weights)), _readable(bias)
     _each(lambda part: _forward(x[part], spread, bias, out[part], winners[part]), x)
@@ -52,7 +51,7 @@ def forward(x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> tuple[np.nd
 def input_gradient(slope: np.ndarray, winners: np.ndarray, weights: np.ndarray, shape: Any) -> np.ndarray:
     """The gradient in images of this shape, from the ``slope`` in the pooled output."""
     channels, filters = weights.shape[2:]
-    out, rows = _aligned(math.prod(map(int, shape))).reshape(shape), _rows(channels, filters)
+    out, rows = aligned(math.prod(map(int, shape))).reshape(shape), _rows(channels, filters)
     filled = np.zeros((3, len(rows) * SINGLES, filters), np.float32)
     filled[:, : 3 * channels] = weights.reshape(3, -1, filters)
     rows[:] = filled.reshape(3, -1, SINGLES, filters).transpose(1, 3, 0, 2)
@@ -91,28 +90,15 @@ def _readable(array: np.ndarray) -> np.ndarray:
 
 
 @register_jitable
-def _aligned(size: int) -> np.ndarray:
-    """Room for floats that starts on a cache line."""
-    room = np.empty(size + 16, np.float32)
-    start = -signed(room.ctypes.data) % 64 // 4
-    return room[start : start + size]
-
-
-@register_jitable
 def _whole(size: int) -> int:
     return -(-size // SINGLES) * SINGLES
 
 
 def _rows(channels: int, filters: int) -> np.ndarray:
     """Zeros for filters, laid out as (vectors in a row, filters, rows, lanes)."""
-    rows = _aligned(3 * _whole(3 * channels) * filters).reshape(-1, filters, 3, SINGLES)
+    rows = aligned(3 * _whole(3 * channels) * filters).reshape(-1, filters, 3, SINGLES)
     rows[:] = 0
     return rows
-
-
-@inner
-def _four(array: np.ndarray, at: int, step: int) -> Any:
-    return load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step)
 
 
 @inner
@@ -132,12 +118,12 @@ def _stretch(g: Any) -> Any:
 def _spread(weights: np.ndarray) -> np.ndarray:
     """The transformed filters, as (16, channels, filters). A BLAS call would leave its threads spinning."""
     step = weights[0, 0].size
-    spread = _aligned(16 * step)
+    spread = aligned(16 * step)
     for at in range(0, step, SINGLES):
         a, b = _stretch(_three(weights, at, 3 * step)), _stretch(_three(weights, at + step, 3 * step))
         c = _stretch(_three(weights, at + 2 * step, 3 * step))
         for k in range(4):
-            _put(spread, at + 4 * k * step, step, _stretch((a[k], b[k], c[k])))
+            put(spread, at + 4 * k * step, step, _stretch((a[k], b[k], c[k])))
     return spread
 
 
@@ -148,19 +134,13 @@ def _unmix(m: Any) -> Any:
 
 
 @inner
-def _put(array: np.ndarray, at: int, step: int, values: Any) -> None:
-    for k in range(len(values)):
-        store(array, at + k * step, values[k])
-
-
-@inner
 def _transform(
     x: np.ndarray, at: int, row: int, channels: int, mixed: np.ndarray, to: int, step: int
 ) -> None:
-    a, b = _mix(_four(x, at, row)), _mix(_four(x, at + channels, row))
-    c, d = _mix(_four(x, at + 2 * channels, row)), _mix(_four(x, at + 3 * channels, row))
+    a, b = _mix(four(x, at, row)), _mix(four(x, at + channels, row))
+    c, d = _mix(four(x, at + 2 * channels, row)), _mix(four(x, at + 3 * channels, row))
     for k in range(4):
-        _put(mixed, to + 4 * k * step, step, _mix((a[k], b[k], c[k], d[k])))
+        put(mixed, to + 4 * k * step, step, _mix((a[k], b[k], c[k], d[k])))
 
 
 @inner
@@ -185,8 +165,8 @@ def _multiply(
 @inner
 def _pool(products: np.ndarray, at: int, step: int, bias: Any) -> Any:
     """A window's output, and for each rival the lanes in which it wins above 0. The first of equals wins."""
-    a, b = _unmix(_four(products, at, step)), _unmix(_four(products, at + 4 * step, step))
-    c, d = _unmix(_four(products, at + 8 * step, step)), _unmix(_four(products, at + 12 * step, step))
+    a, b = _unmix(four(products, at, step)), _unmix(four(products, at + 4 * step, step))
+    c, d = _unmix(four(products, at + 8 * step, step)), _unmix(four(products, at + 12 * step, step))
     left, right = _unmix((a[0], b[0], c[0], d[0])), _unmix((a[1], b[1], c[1], d[1]))
     high, low = below(left[0], right[0]), below(left[1], right[1])
     upper, lower = where(high, right[0], left[0]), where(low, right[1], left[1])
@@ -202,7 +182,7 @@ def _forward(
 ) -> None:
     (n, height, width, channels), (_, down, across, filters) = x.shape, out.shape
     source, step, pair = _source(x), _whole(channels), 2 * SINGLES
-    mixed, products, bits = _aligned(16 * _TILES * step), _aligned(16 * _TILES * pair), winners.reshape(-1)
+    mixed, products, bits = aligned(16 * _TILES * step), aligned(16 * _TILES * pair), winners.reshape(-1)
     mixed[:] = 0
     image = i = j = 0
     for first in range(0, n * down * across, _TILES):
@@ -281,17 +261,17 @@ def _pass_back(
                         own, factor = 3 * (v * slope.shape[2] + f) * SINGLES, slope[i, j, U(f)]
                         if bias is not None:
                             bias[U(f)] += np.float32(0) if v else factor
-                            _put(rows, own, SINGLES, _add_three(_three(rows, own, SINGLES), factor, patch))
+                            put(rows, own, SINGLES, _add_three(_three(rows, own, SINGLES), factor, patch))
                         else:
                             patch = _add_three(patch, factor, _three(rows, own, SINGLES))
                     if bias is None:
-                        _put(image, at, row, patch)
+                        put(image, at, row, patch)
 
 
 @kernel
 def _to_images(slope: np.ndarray, winners: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     n, height, width, channels = out.shape
-    total = _aligned(height * width * channels + SINGLES)
+    total = aligned(height * width * channels + SINGLES)
     for image in range(n):
         total[:] = 0
         _pass_back(slope[image], winners[image], total, 0, width * channels, channels, rows, None)

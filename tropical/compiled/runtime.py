@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -18,10 +19,20 @@ _compile: Any = functools.partial(numba.njit, cache=True, nogil=True, error_mode
 kernel: Any = _compile()
 # For code that allocates nothing: without reference counts, passing a tuple of arrays is free.
 inner: Any = _compile(_nrt=False, forceinline=True)
+# For a helper of such code that returns a slice, which only its caller may make.
+pasted: Any = _compile(inline="always")
 
 # Casts for compiled code. An unsigned index spares the test for a negative one.
 U: Any = np.uint64
 signed: Any = np.int64
+
+
+@register_jitable
+def aligned(size: int) -> np.ndarray:
+    """Room for floats that starts on a cache line."""
+    room = np.empty(size + 16, np.float32)
+    start = -signed(room.ctypes.data) % 64 // 4
+    return room[start : start + size]
 
 
 def thread_count(threads: int | None) -> int:

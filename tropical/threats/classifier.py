@@ -19,6 +19,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 _TINY = 1e-35
 _CURE = "pass a model that returns its logits, the values before the softmax or sigmoid"
+_FUSIBLE = (keras.layers.MaxPooling2D, "call"), (keras.layers.Conv2D, "convolution_op")
 
 
 def _layers(model: Any) -> list[keras.Layer]:
@@ -186,8 +187,10 @@ class Classifier:
             if self._bypass:
                 changes.enter_context(_replaced(*self._bypass, _unchanged))
             for layer in _layers(self.model) if backend.can_fuse(x) else ():
-                if isinstance(layer, keras.layers.MaxPooling2D):
-                    changes.enter_context(_replaced(layer, "call", functools.partial(_fused, layer.call, x)))
+                for kind, method in _FUSIBLE:
+                    if isinstance(layer, kind):
+                        faster = functools.partial(_fused, getattr(layer, method), x)
+                        changes.enter_context(_replaced(layer, method, faster))
             output = ops.cast(backend.tensor(self._call(x, training)), "float32")
         if self._output.shape[1] == 1:
             output = ops.reshape(output, (-1, 1))
