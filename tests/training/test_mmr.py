@@ -73,24 +73,12 @@ def test_the_result_does_not_depend_on_how_the_batch_is_divided(pooled, monkeypa
     training.accuracy(*pooled)
     loss, gradients = loss_and_gradients(*pooled)
     monkeypatch.setattr(mmr, "_BATCH_ENTRIES", 1)
+    mmr._regulariser.cache_clear()
     other_loss, others = loss_and_gradients(*pooled)
+    mmr._regulariser.cache_clear()
     assert other_loss == pytest.approx(loss, rel=1e-5)
     for one, other in zip(gradients, others, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.skipif(backend.NAME != "tensorflow", reason="XLA is TensorFlow's")
-def test_xla_gives_the_same_result_with_padding_and_tied_windows(monkeypatch):
-    x, y = np.random.default_rng(0).random((3, 7, 7, 1), dtype="float32"), np.arange(3)
-    x[:, :5], found = 0.5, []
-    for threshold in (np.inf, 0):
-        monkeypatch.setattr(mmr, "_XLA_ENTRIES", threshold)
-        keras.utils.set_random_seed(0)
-        pooling = layers.Conv2D(4, 3, activation="relu"), layers.MaxPooling2D(padding="same")
-        rest = layers.Conv2D(3, 2, activation="relu", padding="same"), layers.Flatten(), layers.Dense(3)
-        model = keras.Sequential([keras.Input((7, 7, 1)), *pooling, *rest])
-        found.append(backend.array(MMR().prepare(model, x, y, 0.5, None)[2]))
-    np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-4 * np.abs(found[0]).max())
 
 
 def test_training_enlarges_the_linear_regions():

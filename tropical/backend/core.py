@@ -22,12 +22,11 @@ else:
     )
 
 
-def compile(function: Callable[..., Any], *, xla: bool = False) -> Callable[..., Any]:
+def compile(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function of arrays, tensors and numbers, once for all lengths of their first axes.
 
     Floats arrive as float32 and integers as int32. PyTorch runs the function as it is. TensorFlow makes a
-    graph. On a CPU, ``xla`` merges long chains of cheap operations in it, but is slower at max pooling and
-    takes seconds to compile again for each batch size.
+    graph, without XLA, which is slower at max pooling on a CPU.
     """
     graphs: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
@@ -39,8 +38,7 @@ def compile(function: Callable[..., Any], *, xla: bool = False) -> Callable[...,
         key = tuple((t.dtype, t.ndim, *t.shape[1:]) for t in tensors)
         if key not in graphs:
             specs = [tf.TensorSpec([None, *t.shape[1:]] if t.ndim else [], t.dtype) for t in tensors]
-            traced = tf.function(function, autograph=False, jit_compile=(xla and not gpus()) or None)
-            graphs[key] = traced.get_concrete_function(*specs)
+            graphs[key] = tf.function(function, autograph=False).get_concrete_function(*specs)
         return graphs[key](*tensors)
 
     return run

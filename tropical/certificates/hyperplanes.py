@@ -104,14 +104,10 @@ def hyperplane_distances(network: Network, x: Tensor, y: Tensor) -> tuple[Distan
     hidden, gate = [], None
     for stage, before in zip(network.stages, activations, strict=False):
         if isinstance(stage, Relu):
-            hidden.append(
-                _distances(
-                    ops.abs(ops.reshape(before, (-1, math.prod(stage.input_shape)))), *jacobian.norms()
-                )
-            )
-            gate = ops.cast(
-                before > 0, "float32"
-            )  # applied by the next stage, which may need it for fewer units
+            sizes = ops.abs(ops.reshape(before, (-1, math.prod(stage.input_shape))))
+            hidden.append(distances(sizes, *jacobian.norms()))
+            # Applied by the next stage, which may need it for fewer units.
+            gate = ops.cast(before > 0, "float32")
         elif isinstance(stage, Affine | MaxPool):
             jacobian, gate = _advance(jacobian, stage, before, gate), None
     logits, classes = jacobian if gate is None else jacobian.times(gate), network.classes
@@ -120,14 +116,19 @@ def hyperplane_distances(network: Network, x: Tensor, y: Tensor) -> tuple[Distan
         logits = _merge(single, np.arange(classes)[None], single.values * ops.eye(classes)[:, None, None])
     own = ops.one_hot(y, classes)
     slopes = _Jacobian(ops.sum(logits.values * own, axis=-1, keepdims=True) - logits.values, logits.field)
-    gaps = ops.sum(activations[-1] * own, axis=-1, keepdims=True) - activations[-1]
+    gaps = logit_gaps(activations[-1], y)
     hidden = hidden or [Distances(gaps[:, :0], gaps[:, :0])]
-    return Distances(*(ops.concatenate(parts, axis=1) for parts in zip(*hidden, strict=True))), _distances(
-        gaps, *slopes.norms()
-    )
+    joined = Distances(*(ops.concatenate(parts, axis=1) for parts in zip(*hidden, strict=True)))
+    return joined, distances(gaps, *slopes.norms())
 
 
-def _distances(value: Tensor, peak: Tensor, total: Tensor) -> Distances:
+def logit_gaps(logits: Tensor, y: Tensor) -> Tensor:
+    """The label's logit minus each class's."""
+    return ops.sum(logits * ops.one_hot(y, logits.shape[1]), axis=-1, keepdims=True) - logits
+
+
+def distances(value: Tensor, peak: Tensor, total: Tensor) -> Distances:
+    """How far affine functions are from 0, given their values and the ℓ∞ and ℓ1 norms of their gradients."""
     return Distances(
         *(ops.where(norm > 1e-12, value / ops.maximum(norm, 1e-12), FAR) for norm in (peak, total))
     )

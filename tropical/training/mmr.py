@@ -18,12 +18,13 @@ from tropical.certificates.hyperplanes import (
     require_dense_head,
 )
 from tropical.network import Network
+from tropical.training import sweep
 from tropical.training.objectives import Objective
 
 # Entries of the largest Jacobian that is held at a time.
 _BATCH_ENTRIES = 2**21
-# From this many for one image, XLA wins back its seconds of compiling within a few batches.
-_XLA_ENTRIES = 2**18
+# From this many for one image, the sweep wins back its seconds of compiling within a few batches.
+_SWEEP_ENTRIES = 2**18
 # Halvings that locate the k-th largest penalty. Penalties closer than 2⁻¹⁶ to it share the last places.
 _HALVINGS = 16
 
@@ -80,8 +81,8 @@ class MMR(Objective):
         """Differentiate the regulariser a few images at a time, so that any batch fits in memory."""
         net = network.read(model)
         require_dense_head(net)
-        run, step = _compiled(self, net, model), max(1, _BATCH_ENTRIES // jacobian_entries(net))
-        parts = (run(x[i : i + step], y[i : i + step], progress) for i in range(0, len(x), step))
+        run, step = _regulariser(self, net, model)
+        parts = (_flatten(run(x[i : i + step], y[i : i + step], progress)) for i in range(0, len(x), step))
         return x, y, sum(parts) / len(x)
 
     def loss(self, model: keras.Model, progress: Tensor, *tensors: Tensor) -> Tensor:
@@ -107,17 +108,20 @@ class MMR(Objective):
 
 
 @functools.lru_cache(maxsize=4)
-def _compiled(objective: MMR, net: Network, model: keras.Model) -> Callable[..., Tensor]:
-    """The regulariser's sum over a batch, followed by its gradient in all the weights, as one vector."""
+def _regulariser(objective: MMR, net: Network, model: keras.Model) -> tuple[Callable[..., Any], int]:
+    """A function for the regulariser's sum and then its gradients, and how many images to give it at once."""
+    if jacobian_entries(net) >= _SWEEP_ENTRIES and sweep.suits(net):
+        swept = sweep.Regulariser(net, model, objective.penalty)
+        return swept, swept.images
 
-    def run(x: Tensor, y: Tensor, progress: Tensor) -> Tensor:
+    def run(x: Tensor, y: Tensor, progress: Tensor) -> list[Tensor]:
         value, gradients = backend.weight_gradients(
             lambda: ops.sum(objective.penalty(*hyperplane_distances(net, x, y), y, progress)),
             model.trainable_variables,
         )
-        return _flatten([value, *gradients])
+        return [value, *gradients]
 
-    return backend.compile(run, xla=jacobian_entries(net) >= _XLA_ENTRIES)
+    return backend.compile(run), max(1, _BATCH_ENTRIES // jacobian_entries(net))
 
 
 def _flatten(tensors: Sequence[Tensor]) -> Tensor:
