@@ -9,6 +9,7 @@ import sys
 
 import keras
 import numpy as np
+import tensorflow as tf
 from harness import race, report
 from keras import ops
 
@@ -112,7 +113,7 @@ def step_rows(x: np.ndarray, y: np.ndarray) -> list[dict]:
 
     ours(x[:128], y[:128])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    forms = [backend.compile(dense, xla=xla) for xla in (False, True)]
+    forms = [tf.function(dense, autograph=False, jit_compile=xla) for xla in (False, True)]
     # Noise breaks the ties of a flat background, at which the two could pick different subgradients.
     noisy = (x[:1] + rng.random(x[:1].shape, dtype=np.float32)) / 2
     expected = backend.array(forms[0](noisy, y[:1]))

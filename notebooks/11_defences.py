@@ -226,8 +226,9 @@ print(f"none of the {inside.sum()} images proved at ℓ2 distance {eps:.3f} is b
 # MMR needs the gradient $v$ of *every* unit, for every image, and then differentiates through all of them.
 # The direct way pushes the identity matrix through the network, which is like running 784 images for each
 # real one. But a convolutional unit sees only its receptive field: $3 \times 3$, $8 \times 8$ and
-# $18 \times 18$ pixels in the paper's CNN. `training.MMR` stores only those entries, and gets the same value
-# and gradient.
+# $18 \times 18$ pixels in the paper's CNN. And a closed ReLU, or the loser of a pooling, passes nothing on.
+# On a CPU, `training.MMR` pushes three columns of the identity at a time through just the units that they
+# reach, and gets the same value and gradient.
 
 # %%
 (step,) = records.read(results / "benchmarks/certificates-mmr.json").figures["rows"]
