@@ -98,7 +98,7 @@ def table(dataset, backbone="cnn"):
                 images[column] = f"{row['n']:,}"
     frame = {}
     for key, runs in lines.items():
-        model = key.replace("-at", " + AT").replace("mmr", "MMR")
+        model = experiments.NAMES[key]
         frame |= {(model, name): cells for name, cells in runs.items()}
         if (dataset, backbone, key) in paper.index:
             printed = paper.loc[dataset, backbone, key]

@@ -82,7 +82,6 @@ gaps.query("seeds > 1").style.format(precision=1)
 # %% tags=["hide-input"]
 PAPER = ["slide", "pgd-l2", "carlini-wagner", "pgd-linf", "spsa"]
 AUDITS = ["audit-linf", "audit-l2", "audit-l1"]
-NAMES = {"mnist": "MNIST", "svhn": "SVHN", "cifar10": "CIFAR-10"}
 
 
 def claim(text, test, frame, passed):
@@ -93,7 +92,7 @@ def claim(text, test, frame, passed):
     levels = [name for name in ("data", "backbone", "epochs") if name in frame.index.names]
     for (data, backbone, *epochs), part in frame.groupby(levels, sort=False):
         where = (
-            NAMES[data]
+            experiments.NAMES[data]
             + " with ResNet50" * (backbone == "resnet50")
             + "".join(f", {n} epochs" for n in epochs)
         )

@@ -20,6 +20,15 @@ ATTACKS = (
     "audit-l1",
 )
 _MODELS = ("dense", "maxout", "tropical", "dense-at", "maxout-at", "tropical-at", "mmr")
+#: How tables and figures write a data set, a backbone or a model.
+NAMES = {
+    "mnist": "MNIST",
+    "mnist-sample": "MNIST sample",
+    "svhn": "SVHN",
+    "cifar10": "CIFAR-10",
+    "resnet50": "ResNet50",
+    **{model: model.replace("-at", " + AT").replace("mmr", "MMR") for model in _MODELS},
+}
 
 
 def _key(settings: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from tropical.experiments import NAMES
 from tropical.plots.style import COLORS, HEAD_COLORS, axes
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 __all__ = ["audit_gaps", "error_curves", "examples", "grouped_errors", "verdicts"]
 
-_DATA = {"mnist": "MNIST", "mnist-sample": "MNIST sample", "svhn": "SVHN", "cifar10": "CIFAR-10"}
 _NORMS = {"linf": r"$\ell_\infty$", "l2": r"$\ell_2$", "l1": r"$\ell_1$"}
 
 
@@ -93,7 +93,7 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
     errors: dict[tuple[str, str, int], dict[str, float]] = {}
     for row in rows:
         if row["n"] and not row["seed"]:
-            group = _DATA[row["data"]] + ", ResNet50" * (row["backbone"] == "resnet50")
+            group = ", ".join(NAMES[row[key]] for key in ("data", "backbone") if row[key] != "cnn")
             errors.setdefault((group, row["model"], row["epochs"]), {})[row["attack"]] = row["error"]
     errors = {k: e for k, e in errors.items() if any({a, f"audit-{n}"} <= set(e) for n, a in pairs.items())}
     groups = list(dict.fromkeys(group for group, _, _ in errors))
@@ -114,8 +114,8 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
         panel.set_title(f"{_NORMS[norm]}: from {'SLIDE' if norm == 'l1' else 'PGD'} ○ to the audit ●")
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         panel.tick_params(axis="y", length=0)
-    names = (line if isinstance(line, str) else f"{line[1]}, {line[2]} epochs" for line in lines)
-    ax[0].set_yticks(range(len(lines)), [n.replace("-at", " + AT").replace("mmr", "MMR") for n in names])
+    names = [line if isinstance(line, str) else f"{NAMES[line[1]]}, {line[2]} epochs" for line in lines]
+    ax[0].set_yticks(range(len(lines)), names)
     for group in groups:
         ax[0].get_yticklabels()[lines.index(group)].set_fontweight("bold")
     return ax
