@@ -3,24 +3,26 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tropical import attacks, experiments, models, records
+from tropical import experiments, models, records, training
 from tropical.experiments import Cell, Run, tasks
 from tropical.experiments.store import Store
 
 
 def test_mmr_keeps_the_strength_that_does_best_on_held_out_training_images(tmp_path, monkeypatch, sample):
-    # A small backbone that learns in a few steps, unless the regulariser crushes it.
     monkeypatch.setitem(models.BACKBONES, "cnn", lambda x: models.layers.Flatten()(x))
-    run, store = (
-        Run("mnist-sample", "mmr", 2, images=2000, strengths=(1e4, 0.01)),
-        Store.of("quick", tmp_path),
-    )
+    run = Run("mnist-sample", "mmr", 1, images=2000, strengths=(0.01, 1e4), warm_up=1)
+    store = Store.of("quick", tmp_path)
     tasks.train(run, store)
-    errors = records.read(store.training(run)).figures["validation_error"]
-    kept = attacks.audit(
-        models.load(store.model(run)), sample.x_train[-1000:], sample.y_train[-1000:], effort=0
-    )
-    assert kept.error == min(errors.values()) < max(errors.values())
+    record = records.read(store.training(run))
+    errors = record.figures["validation_error"]
+    best = float(min(errors, key=errors.get))
+    assert len(set(errors.values())) == 2
+
+    # The trials leave no trace in the weights.
+    model, x, y = models.build(head="dense"), sample.x_train[:2000], sample.y_train[:2000]
+    training.train(model, x, y, epochs=1)
+    training.train(model, x, y, epochs=1, objective=training.MMR.for_budget(0.1, best))
+    assert record.weights == records.digest(*model.get_weights())
     assert not list(tmp_path.rglob("*.npz"))
 
 

@@ -41,8 +41,9 @@ def _key(settings: dict[str, Any]) -> str:
 class Run:
     """One training.
 
-    ``images=None`` takes all images, and ``steps`` is for adversarial training. With ``strengths``, MMR is
-    trained once for each of these multiples of MNIST's λ, and the best on a validation split is kept.
+    ``images=None`` takes all images, and ``steps`` is for adversarial training. ``warm_up`` epochs of plain
+    training come first. With ``strengths``, MMR uses that multiple of MNIST's λ which does best on a
+    validation split after a short trial.
     """
 
     data: str
@@ -53,6 +54,7 @@ class Run:
     images: int | None = None
     steps: int | None = None
     strengths: tuple[float, ...] | None = None
+    warm_up: int | None = None
 
     @property
     def eps(self) -> float:
@@ -125,7 +127,7 @@ def _runs(profile: str) -> Iterator[Run]:
             yield Run(data, "mmr", 100 if paper else 5)
         elif data == "svhn":
             epochs, images = (15, None) if paper else (5, 10_000)
-            yield Run(data, "mmr", epochs, images=images, strengths=(1.0, 0.3, 0.1))
+            yield Run(data, "mmr", epochs, images=images, strengths=(1.0, 0.3, 0.1), warm_up=5)
         if paper:
             continue
         if data == "cifar10":

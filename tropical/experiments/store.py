@@ -37,8 +37,8 @@ class Store:
         """Only the MNIST models are small enough, and licensed, to be kept with the records."""
         return self.root / ("models" if run.data == "mnist" else "work") / f"{run.name}.keras"
 
-    def checkpoint(self, run: Run, strength: float = 1.0) -> Path:
-        return self.root / "work" / f"{run.name}-{strength:g}.checkpoint.npz"
+    def checkpoint(self, run: Run) -> Path:
+        return self.root / "work" / f"{run.name}-1.checkpoint.npz"
 
     def cell(self, cell: Cell) -> Path:
         return self.root / "cells" / f"{cell.name}.json"

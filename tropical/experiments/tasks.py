@@ -13,6 +13,7 @@ from tropical.training.loop import held_out_figures
 
 # The last training images, which are held out wherever a setting is chosen.
 _VALIDATION = 1000
+_TRIAL_IMAGES, _TRIAL_BATCH = 1536, 32
 _load = functools.lru_cache(maxsize=1)(data.load)
 
 
@@ -24,11 +25,11 @@ def _model(path: Path, weights: str | None) -> Any:
     return model
 
 
-def untrained(run: Run, dataset: data.Dataset, strength: float = 1.0) -> tuple[Any, training.Objective]:
+def untrained(run: Run, dataset: data.Dataset) -> tuple[Any, training.Objective]:
     """A run's model before training, and its objective."""
     objective = training.Objective()
     if run.model == "mmr":
-        objective = training.MMR.for_budget(run.eps, strength)
+        objective = training.MMR.for_budget(run.eps)
     elif run.steps:
         objective = training.Adversarial(run.eps, run.steps)
     head = "dense" if run.model == "mmr" else run.model.removesuffix("-at")
@@ -36,29 +37,41 @@ def untrained(run: Run, dataset: data.Dataset, strength: float = 1.0) -> tuple[A
     return models.build(run.backbone, head, shape, dataset.classes, seed=run.seed), objective
 
 
+def _trial(run: Run, model: Any, dataset: data.Dataset, strength: float) -> float:
+    """The held-out error under a fast audit after a short spell of MMR. The model keeps its weights."""
+    weights, objective = model.get_weights(), training.MMR.for_budget(run.eps, strength)
+    x, y = (a[:-_VALIDATION][:_TRIAL_IMAGES] for a in (dataset.x_train, dataset.y_train))
+    training.train(model, x, y, objective=objective, epochs=1, batch_size=_TRIAL_BATCH, seed=run.seed)
+    held_out = dataset.x_train[-_VALIDATION:], dataset.y_train[-_VALIDATION:]
+    error = attacks.audit(model, *held_out, eps=run.eps, effort=0).error
+    model.set_weights(weights)
+    return error
+
+
 def train(run: Run, store: Store) -> None:
     """Train a run's model, unless it is there."""
-    checkpoints = {strength: store.checkpoint(run, strength) for strength in run.strengths or (1.0,)}
-    unfinished = any(path.exists() for path in checkpoints.values())
-    if store.model(run).exists() and store.training(run).exists() and not unfinished:
+    checkpoint = store.checkpoint(run)
+    if store.model(run).exists() and store.training(run).exists() and not checkpoint.exists():
         return
     dataset = _load(run.data)
     split = len(dataset.x_train) - (_VALIDATION if run.strengths else 0)
     x, y = dataset.x_train[:split][: run.images], dataset.y_train[:split][: run.images]
-    trained, errors = {}, {}
-    for strength, checkpoint in checkpoints.items():
-        model, objective = untrained(run, dataset, strength)
-        options: dict[str, Any] = {"epochs": run.epochs, "seed": run.seed, "checkpoint": checkpoint}
-        trained[strength] = model, training.train(model, x, y, objective=objective, **options)
-        if run.strengths:
-            held_out = dataset.x_train[split:], dataset.y_train[split:]
-            errors[strength] = attacks.audit(model, *held_out, eps=run.eps, effort=0).error
-    model, history = trained[min(trained, key=lambda strength: errors.get(strength, 0))]
+    (model, objective), figures = untrained(run, dataset), dict[str, Any]()
+    if run.warm_up:
+        figures["warm_up_loss"] = training.train(model, x, y, epochs=run.warm_up, seed=run.seed).loss
+    if run.strengths:
+        choice = checkpoint.with_suffix(".json")  # kept, since a GPU need not repeat its trials exactly
+        if not choice.exists():
+            errors = {strength: _trial(run, model, dataset, strength) for strength in run.strengths}
+            records.write(choice, "trials", settings=vars(run), figures=errors, seed=run.seed)
+        trials = figures["validation_error"] = records.read(choice).figures
+        objective = training.MMR.for_budget(run.eps, float(min(trials, key=trials.__getitem__)))
+    history = training.train(
+        model, x, y, objective=objective, epochs=run.epochs, seed=run.seed, checkpoint=checkpoint
+    )
     models.save(model, store.model(run))
-    figures = held_out_figures(model, dataset) | ({"validation_error": errors} if errors else {})
-    history.save(store.training(run), model, **figures)
-    for checkpoint in checkpoints.values():
-        checkpoint.unlink(missing_ok=True)
+    history.save(store.training(run), model, **held_out_figures(model, dataset), **figures)
+    checkpoint.unlink(missing_ok=True)
 
 
 def attack(cell: Cell, index: int, store: Store) -> None:

@@ -38,6 +38,9 @@ class MMR(Objective):
     all rival classes, whose distance is negative if the rival wins. Wide margins in both norms give one in
     every ℓp: see :func:`~tropical.certificates.linear_region`. The defaults are those for MNIST.
 
+    On data that is slow to learn, such as SVHN, train plainly for a few epochs first. A fresh network has
+    tiny gradients, which makes the regulariser steep enough to keep it from learning at all.
+
     The regulariser sees batch normalisation and dropout in inference mode.
 
     Parameters
