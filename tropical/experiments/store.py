@@ -38,7 +38,7 @@ class Store:
         return self.root / ("models" if run.data == "mnist" else "work") / f"{run.name}.keras"
 
     def checkpoint(self, run: Run) -> Path:
-        return self.root / "work" / f"{run.name}-1.checkpoint.npz"
+        return self.root / "work" / f"{run.name}.checkpoint.npz"
 
     def cell(self, cell: Cell) -> Path:
         return self.root / "cells" / f"{cell.name}.json"
