@@ -87,7 +87,7 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
     """Draw, on three axes, how far the audit raises the error that the paper's attack finds in each norm.
 
     ``rows`` come from :func:`~tropical.experiments.results`. A model with seed 0 is drawn where both
-    of its cells were run; they use the same images.
+    of its cells were run; they use the same images. A grey bar shows its clean error.
     """
     pairs = {"linf": "pgd-linf", "l2": "pgd-l2", "l1": "slide"}
     errors: dict[tuple[str, str, int], dict[str, float]] = {}
@@ -104,6 +104,7 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
         for key, error in errors.items():
             place = lines.index(key)
             panel.axhline(place, color="#E5E5E5", lw=0.8, zorder=0)
+            panel.barh(place, error.get("clean", 0), 0.55, color="#D4D4D4", zorder=0)
             if {attack, f"audit-{norm}"} <= set(error):
                 weak, strong = error[attack], error[f"audit-{norm}"]
                 colour = _colour(key[1].removesuffix("-at"), 0)
