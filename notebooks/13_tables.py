@@ -24,7 +24,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from tropical import attacks, data, experiments, models, plots
+from tropical import attacks, data, experiments, models, plots, records
 
 plots.use_style()
 RUN = os.environ.get("TROPICAL_PROFILE")  # "quick", "cpu" or "paper"
@@ -40,8 +40,8 @@ print(f"{sum(row['n'] > 0 for row in rows)} of the {len(rows)} cells of the {pro
 # ## The picture
 #
 # Each line starts at the error that the paper's attack finds, and ends at the error that the audit finds on
-# the same images, with the same budget. A long line is robustness that was never there. AT is adversarial
-# training.
+# the same images, with the same budget. A long line is robustness that was never there. A grey bar is the
+# error without any attack, and AT is adversarial training.
 
 # %%
 plots.audit_gaps(rows)
@@ -144,10 +144,10 @@ if profile == "cpu":
 # %% [markdown]
 # ## Table 2: SVHN
 #
-# Here and on CIFAR-10 the budgets are 1.74, 0.87 and 4/255. MMR is trained on 10,000 images, with the best of
-# three strengths on held-out training images. Our copy of SVHN did not come from the official files: its
-# training digits were cropped again from the full photographs, and its test digits, the first 10,000, were
-# read back from lossless enlargements.
+# Here and on CIFAR-10 the budgets are 1.74, 0.87 and 4/255. MMR is trained on 10,000 images,
+# [after five plain epochs](../book/reference/experiments.md). Our copy of SVHN did not come from the official
+# files: its training digits were cropped again from the full photographs, and its test digits, the first
+# 10,000, were read back from lossless enlargements.
 
 # %%
 table("svhn")
@@ -157,6 +157,11 @@ table("svhn")
 # is one point, and [a little more with other seeds](14_claims.py). No plain model is of any use against this
 # budget.
 #
+# Adversarial training brings the audit's error down to about a half. The tropical head is then the worst of
+# the three, with and without an attack: it starts more slowly, and after 8 epochs it has not caught up. In
+# $\ell_1$, SLIDE misses about 20 points of each model's error. Our short MMR run lands between the plain and
+# the adversarially trained models again, and gets a third of the clean images wrong.
+#
 # ## Table 3: CIFAR-10
 #
 # The paper uses ResNet50. Adversarial training of it belongs to the `paper` profile, so the `cpu` profile
@@ -164,6 +169,34 @@ table("svhn")
 
 # %%
 table("cifar10", "resnet50")
+
+# %% [markdown]
+# The tropical row has the fewest errors under every $\ell_2$ and $\ell_\infty$ attack, and it is the worst
+# model in this book. Look at its clean error: it has hardly learned, and an attack cannot move an answer
+# that ignores the image. The paper's model did learn, in twenty times our epochs.
+#
+# The likely obstacle is the [flat regions](07_gradients.py). When one feature is so large that it gives
+# the maximum in the distance to *every* prototype, it cancels from the differences of the logits, and gets
+# no gradient. `studies/resnet_start.py` counts how often that happens after one epoch, and tries two
+# remedies. It uses seed 0, and measures on 1,000 held-out training images.
+
+# %% tags=["hide-input"]
+VARIANTS = {
+    "dense": "dense",
+    "tropical": "tropical",
+    "smoothed": "tropical, trained with the audit's smooth gradient",
+    "normalised": "tropical, after batch normalisation",
+}
+start = {name: records.read(f"../book/results/resnet-start/{key}.json") for key, name in VARIANTS.items()}
+start = pd.DataFrame([record.figures for record in start.values()], index=list(start))
+start = start.assign(loss=start["loss"].str[0])[["loss", "held_out_accuracy", "shared_maximum"]]
+start.columns = ["training loss", "accuracy", "images with one maximum for all classes"]
+start.style.format(dict(zip(start, ["{:.2f}", "{:.1%}", "{:.1%}"], strict=True)), na_rep="")
+
+# %% [markdown]
+# Both remedies remove most of the shared maxima and lower the loss, but neither catches up with the dense
+# head. Luck matters too: this plain tropical run, whose batches come in another order, got further in one
+# epoch than the one above in five.
 
 # %%
 table("cifar10", "cnn")
@@ -178,6 +211,16 @@ if profile == "cpu":
     assert lead.loc[("svhn", 20), ["pgd-linf", "audit-linf"]].tolist() == [21, 1]
     assert lead.loc[("cifar10", 20), "pgd-linf"] == 9
     assert errors.loc["cifar10"].loc[["dense", "tropical"], "audit-linf"].min() > 98
+    svhn = errors.loc["svhn"].droplevel("epochs")
+    trained = svhn.query("model.str.endswith('-at')")
+    assert trained["audit-linf"].between(49, 57).all()
+    assert (trained[["clean", "audit-linf", "audit-l2", "audit-l1"]].idxmax() == "tropical-at").all()
+    assert (trained["audit-l1"] - trained["slide"]).between(18, 23).all()
+    assert 57 < svhn.loc["mmr", "audit-linf"] < 90 and 30 < svhn.loc["mmr", "clean"] < 35
+    deep = pd.DataFrame(rows).query("backbone == 'resnet50'")
+    best = deep.pivot(index="model", columns="attack", values="error").idxmin()
+    assert set(best.index[best != "tropical"]) == {"clean", "slide", "audit-l1"}
+    assert start["training loss"].sort_values().index[[0, -1]].tolist() == ["dense", "tropical"]
 
 # %% [markdown]
 # ## Tables 6 to 9: size and time

@@ -27,6 +27,16 @@ cells = pd.DataFrame(experiments.results(profile)).query("n > 0")
 cells["data"] = cells["data"].str.removesuffix("-sample")
 
 # %% [markdown]
+# A network that gives one answer to every image cannot be fooled any further, and would win many of the
+# comparisons below. So we count a model's results under attack only if it is at least twice as accurate as
+# a guess. That leaves out the tropical ResNet50.
+
+# %%
+clean = cells["error"].where(cells["attack"] == "clean")
+clean = clean.groupby([cells[key] for key in ("data", "backbone", "model", "epochs", "seed")])
+cells = cells[(cells["attack"] == "clean") | (clean.transform("max") <= 0.8)]
+
+# %% [markdown]
 # ## A paired comparison
 #
 # With one seed, the two heads start from the same backbone, see the training images in the same order, and
