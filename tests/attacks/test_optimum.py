@@ -29,6 +29,16 @@ def test_spsa_breaks_exactly_what_can_be_broken(two):
     np.testing.assert_array_equal(result.success, radii < eps)
 
 
+@pytest.mark.parametrize("batch_size", [16, 100, 4096])  # a part of an image's probes, three images', all
+def test_spsa_keeps_each_images_probes_apart_in_any_batch(two, batch_size):
+    radii = two.radii("linf")
+    eps = np.median(radii)
+    options = {"steps": 150, "samples": 16, "learning_rate": 0.02, "batch_size": batch_size}
+    result = attacks.spsa(two.model, two.x, two.y, eps=eps, **options)
+    assert result.success[radii < 0.8 * eps].all()
+    assert not result.success[radii > eps].any()
+
+
 def test_spsa_needs_no_tensors(two):
     result = attacks.spsa(
         lambda x: np.asarray(x) @ two.w + two.b, two.x, two.y, eps=1, learning_rate=0.1, samples=16

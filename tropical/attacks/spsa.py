@@ -60,10 +60,12 @@ def spsa(
         raise ValueError("delta must be positive")
     classifier, rng = problem.classifier, np.random.default_rng(seed)
 
-    def probe(point: Tensor, label: Tensor, offsets: Tensor) -> Tensor:
-        return losses.lead(classifier.logits(point + offsets), label)
+    def probe(points: Tensor, labels: Tensor, offsets: Tensor) -> Tensor:
+        rows = ops.reshape(points[:, None] + offsets, (-1, offsets.shape[1]))
+        return losses.lead(classifier.logits(rows), labels)
 
     leads = classifier.compiled("spsa", probe)
+    together = max(1, problem.batch_size // (2 * samples))  # images whose probes fit in one batch
 
     def search(batch: Batch) -> np.ndarray:
         found = np.clip(eps * _LINF.start(rng, *batch.x.shape), batch.low, batch.high)
@@ -77,10 +79,12 @@ def spsa(
             signs = 2 * rng.integers(2, size=(samples, found.shape[1]), dtype=np.int8).astype(np.float32) - 1
             offsets = np.concatenate([signs, -signs]) * width
             parts = [backend.tensor(offsets[part]) for part in problem.batches(2 * samples)]
-            points = batch.x[live, None] + found[live, None]
+            groups = np.split(live, range(together, len(live), together))
             with backend.no_gradients():
                 values = [
-                    leads(p, batch.y[[i]], part) for p, i in zip(points, live, strict=True) for part in parts
+                    leads(batch.x[group] + found[group], batch.y[group].repeat(len(part)), part)
+                    for group in groups
+                    for part in parts
                 ]
             pairs = backend.array(ops.concatenate(values)).reshape(len(live), 2, samples)
             slopes = np.nan_to_num(pairs[:, 0] - pairs[:, 1]) @ signs / (2 * width * samples)

@@ -162,8 +162,10 @@ def cells(profile: str = "cpu", **only: Any) -> list[Cell]:
             slow = attack in ("carlini-wagner", "spsa")
             if slow and run.seed:  # the further seeds serve the paired comparison, which needs 1,000 images
                 continue
-            options = _options(run, attack, profile == "quick")
-            found.append(Cell(run, attack, _images(profile, run, slow), 50 if slow else 500, options))
+            options, shard_size = _options(run, attack, profile == "quick"), 50 if slow else 500
+            if profile == "paper" and run.backbone == "cnn" and options:  # small batches leave a GPU idle
+                options, shard_size = options | {"batch_size": 4096}, 1000
+            found.append(Cell(run, attack, _images(profile, run, slow), shard_size, options))
     for field, wanted in only.items():
         values = [cell.attack if field == "attack" else getattr(cell.run, field) for cell in found]
         wanted = list(wanted) if isinstance(wanted, list | tuple) else [wanted]

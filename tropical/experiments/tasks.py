@@ -62,7 +62,7 @@ def train(run: Run, store: Store) -> None:
     if run.strengths:
         choice = checkpoint.with_suffix(".json")  # kept, since a GPU need not repeat its trials exactly
         if not choice.exists():
-            errors = {strength: _trial(run, model, dataset, strength) for strength in run.strengths}
+            errors = {str(strength): _trial(run, model, dataset, strength) for strength in run.strengths}
             records.write(choice, "trials", settings=vars(run), figures=errors, seed=run.seed)
         trials = figures["validation_error"] = records.read(choice).figures
         objective = training.MMR.for_budget(run.eps, float(min(trials, key=trials.__getitem__)))
