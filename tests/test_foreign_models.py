@@ -108,10 +108,12 @@ def test_a_torch_module_takes_a_tropical_head_and_is_audited():
     head = TropicalHead(3)
     head.build((None, 32))
     module, (x, y) = torch.nn.Sequential(torch.nn.Linear(5, 32), torch.nn.ReLU(), head), task((5,))
+    inputs, labels = backend.tensor(x), backend.tensor(y).long()
+    module.to(inputs.device)
     optimiser = torch.optim.Adam(module.parameters(), 0.02)
     for _ in range(300):
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(module(torch.tensor(x)), torch.tensor(y)).backward()
+        torch.nn.functional.cross_entropy(module(inputs), labels).backward()
         optimiser.step()
     assert training.accuracy(module, x, y) > 0.9
     assert_audit_is_true(module, x)

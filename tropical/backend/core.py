@@ -33,7 +33,12 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
         tensors = [tensor(argument) for argument in arguments]
-        if NAME == "torch" or not tf.executing_eagerly():
+        if NAME == "torch":
+            with _set(
+                [torch.backends.cudnn], "deterministic", True
+            ):  # or a seed would not fix a GPU's result
+                return function(*tensors)
+        if not tf.executing_eagerly():
             return function(*tensors)
         key = tuple((t.dtype, t.ndim, *t.shape[1:]) for t in tensors)
         if key not in graphs:
@@ -58,6 +63,11 @@ def tensor(value: Any) -> Tensor:
 def array(value: Tensor) -> np.ndarray:
     """A tensor as a NumPy array of its own."""
     return np.array(value.detach().cpu().numpy() if NAME == "torch" else value.numpy())
+
+
+def on_cpu(value: Tensor) -> Tensor:
+    """A tensor that code on the CPU can read, and still differentiate. TensorFlow moves its own as needed."""
+    return value.cpu() if NAME == "torch" else value
 
 
 def input_gradient(function: Callable[[Tensor], Any], x: Tensor) -> tuple[Any, Tensor]:
@@ -122,15 +132,21 @@ def full_precision() -> Iterator[None]:
         finally:
             switch(before)
     else:
-        flags: tuple[Any, ...] = torch.backends.cuda.matmul, torch.backends.cudnn
-        saved = [flag.allow_tf32 for flag in flags]
-        try:
-            for flag in flags:
-                flag.allow_tf32 = False
+        backends: Any = torch.backends
+        with _set([backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn], "fp32_precision", "ieee"):
             yield
-        finally:
-            for flag, value in zip(flags, saved, strict=True):
-                flag.allow_tf32 = value
+
+
+@contextmanager
+def _set(owners: Sequence[Any], name: str, value: Any) -> Iterator[None]:
+    saved = [getattr(owner, name) for owner in owners]
+    try:
+        for owner in owners:
+            setattr(owner, name, value)
+        yield
+    finally:
+        for owner, before in zip(owners, saved, strict=True):
+            setattr(owner, name, before)
 
 
 @contextmanager
@@ -151,14 +167,8 @@ def _modules(model: Any) -> list[Any]:
 @contextmanager
 def inference(model: Any) -> Iterator[None]:
     """Hold a plain torch module in evaluation mode. Keras models are told by an argument instead."""
-    modules = [] if isinstance(model, keras.Layer) else [m for m in _modules(model) if m.training]
-    try:
-        for module in modules:
-            module.training = False
+    with _set([] if isinstance(model, keras.Layer) else _modules(model), "training", False):
         yield
-    finally:
-        for module in modules:
-            module.training = True
 
 
 def squashing_modules(model: Any) -> list[Any]:

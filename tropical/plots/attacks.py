@@ -97,7 +97,7 @@ def audit_gaps(rows: Sequence[Mapping[str, Any]], *, ax: Sequence[Axes] | None =
             errors.setdefault((group, row["model"], row["epochs"]), {})[row["attack"]] = row["error"]
     errors = {k: e for k, e in errors.items() if any({a, f"audit-{n}"} <= set(e) for n, a in pairs.items())}
     groups = list(dict.fromkeys(group for group, _, _ in errors))
-    lines = [line for group in groups for line in (group, *(key for key in errors if key[0] == group))]
+    lines: list[Any] = [line for group in groups for line in (group, *(k for k in errors if k[0] == group))]
     if ax is None:
         ax = plt.subplots(1, 3, figsize=(9.5, 1.2 + 0.21 * len(lines)), sharey=True)[1]
     for panel, (norm, attack) in zip(ax, pairs.items(), strict=True):

@@ -77,8 +77,15 @@ class Classifier:
         self.model, self.shape = model, probe.shape[1:]
         self._bypass: tuple[Any, str] | None = None
         self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._on_cpu = False
         with backend.no_gradients(), layers.smoothed(1.0) as called:
-            output = self._call(backend.tensor(probe))
+            try:
+                output = self._call(backend.tensor(probe))
+            except (TypeError, RuntimeError):  # how NumPy, and a module on the CPU, refuse a GPU's tensor
+                if not backend.gpus():
+                    raise
+                self._on_cpu = True
+                output = self._call(backend.tensor(probe))
         #: Whether the model has a tropical layer, and whether it works in tensors rather than in NumPy.
         self.tropical, self.native = bool(called), ops.is_tensor(output)
         self.differentiable = self.native and backend.is_differentiable(self._call, backend.tensor(probe))
@@ -117,7 +124,7 @@ class Classifier:
             self._bypass is None and self._are_probabilities(output)
         ):
             return False
-        with backend.no_gradients():
+        with backend.no_gradients(), backend.full_precision():
             fresh = backend.array(self.forward(backend.tensor(probe)))
         return self._agree(fresh, backend.array(self.logits(probe.reshape(len(probe), -1))))
 
@@ -125,6 +132,7 @@ class Classifier:
         return a.shape == b.shape and bool(np.abs(a - b).max() <= self.precision * np.abs(a).max())
 
     def _call(self, x: Tensor, training: bool = False) -> Tensor:
+        x = backend.on_cpu(x) if self._on_cpu else x
         with backend.inference(self.model):
             output = (
                 self.model(x, training=training) if isinstance(self.model, keras.Layer) else self.model(x)
@@ -139,7 +147,7 @@ class Classifier:
         return output
 
     def _eager(self, x: np.ndarray) -> np.ndarray:
-        with backend.no_gradients():
+        with backend.no_gradients(), backend.full_precision():
             output = backend.array(ops.cast(backend.tensor(self._call(backend.tensor(x))), "float32"))
         if output.ndim not in (1, 2) or len(output) != len(x):
             raise ValueError(
@@ -203,11 +211,15 @@ class Classifier:
         return self.forward(ops.reshape(x, (-1, *self.shape)))
 
     def compiled(self, key: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Compile a function that calls this model, once for each key."""
+        """Compile a function that calls this model, once for each key.
+
+        It runs without TF32, whose rounding changes with the batch: a search would stop at points that are
+        no longer misclassified when they are graded.
+        """
         if not self.native:
             return lambda *arguments: function(*map(backend.tensor, arguments))
         if key not in self._compiled:
-            self._compiled[key] = backend.compile(function)
+            self._compiled[key] = backend.full_precision()(backend.compile(function))
         return self._compiled[key]
 
     def logits(self, x: Tensor) -> Tensor:
