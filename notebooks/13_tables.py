@@ -203,7 +203,9 @@ table("cifar10", "cnn")
 
 # %% [markdown]
 # On the small CNN the story is the same. The paper's PGD shows a lead of 9 points in $\ell_\infty$, while the
-# audit breaks over 98% of the images with either head.
+# audit breaks over 98% of the images with either head. Our short adversarial training costs about 20 points
+# of clean accuracy, and brings the audit's error down to about two thirds. As on SVHN, the tropical head is
+# then the worst of the three.
 
 # %% tags=["hide-cell"]
 if profile == "cpu":
@@ -217,6 +219,9 @@ if profile == "cpu":
     assert (trained[["clean", "audit-linf", "audit-l2", "audit-l1"]].idxmax() == "tropical-at").all()
     assert (trained["audit-l1"] - trained["slide"]).between(18, 23).all()
     assert 57 < svhn.loc["mmr", "audit-linf"] < 90 and 30 < svhn.loc["mmr", "clean"] < 35
+    trained = errors.loc["cifar10"].droplevel("epochs").query("model.str.endswith('-at')")
+    assert trained["audit-linf"].between(62, 70).all() and trained["clean"].between(41, 48).all()
+    assert (trained[["clean", "audit-linf", "audit-l2", "audit-l1"]].idxmax() == "tropical-at").all()
     deep = pd.DataFrame(rows).query("backbone == 'resnet50'")
     best = deep.pivot(index="model", columns="attack", values="error").idxmin()
     assert set(best.index[best != "tropical"]) == {"clean", "slide", "audit-l1"}

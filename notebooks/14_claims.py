@@ -193,10 +193,15 @@ table.style.hide().set_table_attributes('class="dataframe claims"').set_properti
 # 100 epochs, where we have one seed.
 #
 # The head hides gradients after adversarial training too, outside the norm that was trained for. In $\ell_1$,
-# SLIDE then favours it, while the audit finds 13 points more error than with a dense head.
+# SLIDE then favours it on MNIST, while the audit finds 13 points more error than with a dense head. On SVHN
+# and CIFAR-10 the adversarially trained tropical head is significantly worse than the dense one under every
+# audit. That is after 8 epochs, and with more it may catch up.
 #
-# Our MMR model had 5 epochs to the paper's 100. It halves the tropical head's error in $\ell_\infty$, but is
-# nowhere near the paper's figures of under 1% for PGD and SLIDE.
+# The claim of equal accuracy fails in one place, the ResNet50 that [stalled](13_tables.py).
+#
+# On MNIST our MMR model had 5 epochs to the paper's 100. It halves the tropical head's error in
+# $\ell_\infty$, but is nowhere near the paper's figures of under 1% for PGD and SLIDE. On SVHN our still
+# shorter run halves it in no norm.
 
 # %% tags=["hide-cell"]
 if profile == "cpu":
@@ -209,6 +214,11 @@ if profile == "cpu":
     extra = robust.eval("`tropical-at` - `dense-at`").sort_index().loc["mnist", "cnn", 8]
     assert extra["slide", 0] < 0 and round(100 * extra["audit-l1", 0]) == 13
     assert mmr.query("data == 'mnist' and attack == 'audit-linf'").eval("mmr <= tropical / 2").all()
+    assert not mmr.query("data == 'svhn' and attack in @AUDITS").eval("mmr <= tropical / 2").any()
+    colour = robust.query("data != 'mnist' and attack in @AUDITS")
+    assert len(colour) == 6 and colour.eval("`tropical-at` > `dense-at` and p < 0.05").all()
+    unequal = heads.query("attack == 'clean' and tropical > dense and p < 0.05")
+    assert unequal.index.get_level_values("backbone").tolist() == ["resnet50"]
     svhn = gaps.loc["svhn", "cnn", 20]
     assert svhn.loc[["pgd-linf", "audit-linf"], "mean"].round().tolist() == [-23, -3]
     assert svhn.loc["audit-linf", "greatest"] < 0
