@@ -16,9 +16,6 @@
 # The SVHN images here did not come from the official files. The training digits were cropped again from the
 # full photographs, and the test digits were read back from lossless enlargements.
 #
-# The three tables against AutoAttack time the audit on TensorFlow's own convolutions, without the
-# [compiled step](../book/reference/attacks.md#speed-on-a-cpu) that speeds up such models on x86.
-#
 # `make benchmarks` installs the peers and measures everything again. A script also runs alone, as in
 # `python benchmarks/bench_head.py`.
 
