@@ -53,3 +53,17 @@ def test_a_users_choice_of_tf32_is_set_aside_and_put_back(spelling):
     finally:
         torch.set_float32_matmul_precision("highest")
     np.testing.assert_allclose(logits, x.astype(float) @ w, atol=2e-4)
+
+
+def test_a_numpy_function_is_audited_though_it_cannot_read_a_gpus_tensors(monkeypatch):
+    if not backend.gpus():
+        monkeypatch.setattr(backend, "gpus", lambda: ["a stand-in"])
+    monkeypatch.setattr(backend, "on_cpu", backend.array)
+
+    def model(x):
+        if not isinstance(x, np.ndarray):
+            raise TypeError("this tensor is on the GPU")
+        return np.concatenate([0.5 - x, x - 0.5], axis=1)
+
+    report = attacks.audit(model, [[0.1], [0.45], [0.58], [0.7]], [0, 0, 1, 1], eps=0.1)
+    assert report.success.tolist() == [False, True, True, False]
