@@ -108,7 +108,9 @@ def fast_mode(name: str) -> dict[str, Any]:
         return projected_gradient_descent(compiled, x, 0.1, 0.005, 100, np.inf, None, 0, 1, y, rand_init=True)
 
     tf.random.set_seed(0)
-    found, peer_seconds = timed(lambda: np.concatenate(list(map(pgd, np.split(x, 8), np.split(y, 8)))))
+    found, peer_seconds = timed(
+        lambda: np.concatenate(list(map(pgd, np.split(x, 8), np.split(y, 8), strict=True)))
+    )
     theirs = int((np.argmax(model(found), axis=1) != y).sum())
     times = {"ours_seconds": ours_seconds, "peer_seconds": peer_seconds}
     return {

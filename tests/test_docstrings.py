@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import inspect
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,10 @@ def test_the_examples_in_a_modules_docstrings_are_right(name):
 
     failed, attempted = doctest.testmod(importlib.import_module(name), extraglobs={"keras": keras})
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", [path.parent.name for path in sorted(ROOT.glob("tropical/*/__init__.py"))])
+def test_signatures_can_be_read_though_some_types_are_imported_only_for_mypy(name):
+    package = importlib.import_module(f"tropical.{name}")
+    for _, function in inspect.getmembers(package, inspect.isfunction):
+        assert inspect.signature(function).return_annotation is not inspect.Signature.empty

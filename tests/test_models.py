@@ -82,7 +82,7 @@ def test_other_users_of_pythons_generator_do_not_change_the_weights(monkeypatch)
         return cnn(x)
 
     monkeypatch.setitem(models.BACKBONES, "cnn", interrupted)
-    assert all(map(np.array_equal, quiet, models.build(seed=3).get_weights()))
+    assert all(map(np.array_equal, quiet, models.build(seed=3).get_weights(), strict=True))
 
 
 def test_a_small_file_that_describes_huge_weights_is_refused(tmp_path):

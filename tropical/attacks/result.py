@@ -52,7 +52,7 @@ class Batch:
     tolerance: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, logits: np.ndarray, index: np.ndarray) -> "Batch":
+    def of(cls, problem: Problem, logits: np.ndarray, index: np.ndarray) -> Batch:
         x, logits = problem.flat[index], logits[index]
         tolerance = problem.classifier.precision * np.abs(logits).max(axis=1)
         return cls(x, problem.y[index], *problem.room(x), logits, tolerance)
@@ -60,7 +60,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: np.ndarray | slice) -> "Batch":
+    def __getitem__(self, index: np.ndarray | slice) -> Batch:
         return Batch(*(array[index] for array in vars(self).values()))
 
 

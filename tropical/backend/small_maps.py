@@ -37,7 +37,9 @@ def as_products(output: Tensor) -> Tensor:
     pointwise = size == [1, 1] and math.prod(output.shape[1:3]) <= _POINTWISE_PIXELS
     if not pointwise and math.prod(x.shape[1:3]) > _PIXELS:
         return output
-    axes = map(_overlaps, x.shape[1:3], output.shape[1:3], size, operation.get_attr("strides")[1:3])
+    axes = map(
+        _overlaps, x.shape[1:3], output.shape[1:3], size, operation.get_attr("strides")[1:3], strict=True
+    )
     taps, terms = tf.unstack(tf.reshape(weights, (-1, channels, filters))), []
     for (i, rows, row_pads), (j, columns, column_pads) in itertools.product(*axes):
         whole = (len(rows), len(columns)) == tuple(x.shape[1:3])  # a slice would copy it, and its gradient

@@ -59,7 +59,7 @@ class _Jacobian:
         """Lay out a number for each unit of each image so that it broadcasts against ``values``."""
         return ops.transpose(ops.reshape(units, (-1, len(self.field), self.width)), (1, 0, 2))[:, None]
 
-    def times(self, factors: Tensor) -> "_Jacobian":
+    def times(self, factors: Tensor) -> _Jacobian:
         return _Jacobian(self.values * self.arrange(factors), self.field)
 
     def norms(self) -> tuple[Tensor, Tensor]:

@@ -59,7 +59,7 @@ class Program:
         #: For each layer of ReLUs: its first variable, and forms below and above its variables.
         self.relaxations: list[tuple[int, np.ndarray, np.ndarray]] = []
 
-    def branch(self) -> "Program":
+    def branch(self) -> Program:
         """A copy that can take further variables and constraints."""
         other = object.__new__(Program)
         vars(other).update(vars(self), rows=[*self.rows], relaxations=[*self.relaxations])

@@ -1,5 +1,7 @@
 """Options and printing that the commands share. Nothing heavy is imported until a command runs."""
 
+from __future__ import annotations
+
 import importlib
 import json
 import os
@@ -47,7 +49,7 @@ def subset(x: Any, y: Any, images: int | None) -> tuple[Any, Any]:
     return x[index], y[index]
 
 
-def load_test_images(data: str, images: int | None) -> tuple["Dataset", Any, Any]:
+def load_test_images(data: str, images: int | None) -> tuple[Dataset, Any, Any]:
     """The data set, and the test images and labels that were asked for."""
     from tropical.data import load
 

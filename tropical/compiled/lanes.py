@@ -6,8 +6,6 @@ LLVM splits them into whatever registers the processor has. They run only inside
 no bounds, so arrays need a vector's worth of spare entries at the end.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

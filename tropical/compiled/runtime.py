@@ -1,19 +1,14 @@
 """How the hot loops run: compiled, without the interpreter lock, on threads."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _compile: Any = functools.partial(numba.njit, cache=True, nogil=True, error_model="numpy")
 kernel: Any = _compile()
@@ -44,7 +39,9 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def in_threads(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+def in_threads[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> Iterator[Result]:
     """``map(function, tasks)`` on several threads. An interrupt cancels the tasks that have not begun."""
     if threads == 1 or len(tasks) <= 1:
         yield from map(function, tasks)
@@ -58,7 +55,7 @@ def _helpers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(None))
 
 
-def shared_out(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def shared_out[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Like :func:`in_threads`, for tasks so brief that starting a thread for them would cost as much.
 
     The threads are kept. Each gets a run of at least two tasks, and the caller takes the first run itself.

@@ -1,7 +1,5 @@
 """The neural data graph of one input: the forward pass, and Algorithm 1 at every node."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Curvature straight from its definition, on NetworkX and POT: slow, short and easy to check."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 import networkx as nx

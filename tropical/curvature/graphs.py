@@ -1,7 +1,5 @@
 """Exact Ollivier-Ricci curvature of any NetworkX graph."""
 
-from __future__ import annotations
-
 import itertools
 import numbers
 from collections.abc import Callable, Hashable

@@ -5,8 +5,6 @@ neighbour of v unless a triangle, square or pentagon gives a short cut. Bit mask
 the neighbours that have none are merged into one row and one column, so most problems are tiny.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ a transport problem is a min-plus product of at most three layers' lengths. Neig
 product, and neighbouring edges share dual prices.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The measure that a node spreads over its neighbours."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The three architectures of the curvature paper."""
 
-from __future__ import annotations
-
 import keras
 
 from tropical.layers import TropicalHead

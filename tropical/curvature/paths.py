@@ -1,7 +1,5 @@
 """Shortest paths from one source to many targets, found only as far as the targets need."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

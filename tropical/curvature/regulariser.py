@@ -1,7 +1,5 @@
 """Training against negative curvature, which the curvature paper proposes as future work."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

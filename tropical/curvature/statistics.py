@@ -1,7 +1,5 @@
 """The two statistics of the curvature studies, with bootstrap intervals."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Each study writes one record for each network that it trains or reads, and skips
 it can be interrupted. The chapters read the records.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator

@@ -13,8 +13,6 @@ Mass only ever sits on a row's cheapest columns, so the plan is optimal once it 
 quadratic in the columns: give the solver the smaller side as its columns.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Unroll a Keras model into levels of nodes, and find the weight behind an edge."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -5,8 +5,6 @@ one gets a *batch*: for each of some edges, the matrix from the measure behind i
 followed by the distance between its ends.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from tropical.compiled.runtime import U, kernel, signed

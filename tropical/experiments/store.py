@@ -20,7 +20,7 @@ class Store:
     root: Path
 
     @classmethod
-    def of(cls, profile: str, folder: Folder) -> "Store":
+    def of(cls, profile: str, folder: Folder) -> Store:
         """By default, ``book/results/grid`` in a copy of the repository, and elsewhere ``results``."""
         book = Path(__file__).resolve().parents[2] / "book" / "results"
         default = book / "grid" if book.is_dir() else Path("results")

@@ -32,7 +32,7 @@ class Cell:
     generators: dict[Vector, int]
 
     @classmethod
-    def sector(cls, point: Vector, top: int, bottom: int) -> "Cell":
+    def sector(cls, point: Vector, top: int, bottom: int) -> Cell:
         """Return the cone in which ``x - point`` has the given argmax and argmin."""
         n = len(point)
         subsets = (s for s in product((0, 1), repeat=n + 1) if s[top] and not s[bottom])
@@ -46,7 +46,7 @@ class Cell:
     def __bool__(self) -> bool:
         return any(g[-1] for g in self.generators)
 
-    def cut(self, function: Vector, *, equal: bool = False) -> "Cell":
+    def cut(self, function: Vector, *, equal: bool = False) -> Cell:
         """Return the part on which ``function`` is not negative, or on which it is zero."""
         if not self:
             return self

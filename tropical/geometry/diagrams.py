@@ -135,7 +135,7 @@ class Site(NamedTuple):
     label: int
 
 
-def _subdivide(ring: Ring, sites: list[Site], boundary: "Boundary") -> Cells:
+def _subdivide(ring: Ring, sites: list[Site], boundary: Boundary) -> Cells:
     """Return the cells inside ``ring``, and tell ``boundary`` of the ties on their sides."""
     values = [[a * x + b * y for x, y, w in ring if w] for a, b in GRADIENTS]
     slopes = [[a * x + b * y for x, y, w in ring if not w] for a, b in GRADIENTS]
@@ -159,16 +159,19 @@ def _contenders(values: list[list[int]], slopes: list[list[int]], sites: list[Si
     A term minus a score is concave, so it is enough to look at the vertices and along the rays.
     """
     at_vertices = list(zip(*values, strict=True))
-    heights = [[max(map(int.__add__, vertex, site.constants)) for vertex in at_vertices] for site in sites]
+    heights = [
+        [max(map(int.__add__, vertex, site.constants, strict=True)) for vertex in at_vertices]
+        for site in sites
+    ]
     steepest = [max(ray) for ray in zip(*slopes, strict=True)]
     for k in range(6):
         if slopes[k] == steepest:
-            limit = min(max(map(int.__sub__, height, values[k])) for height in heights)
+            limit = min(max(map(int.__sub__, height, values[k], strict=True)) for height in heights)
             sites = [site for site in sites if site.constants[k] <= limit]
     return sites
 
 
-def _envelope(ring: Ring, sites: list[Site], boundary: "Boundary") -> Cells:
+def _envelope(ring: Ring, sites: list[Site], boundary: Boundary) -> Cells:
     """Cut a polygon on which every score is affine into the parts where each is least."""
     x, y, w = map(sum, zip(*ring, strict=True))
     owners: dict[Vector, set[int]] = defaultdict(set)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from operator import mul
 
 import numpy as np
 
@@ -60,7 +59,7 @@ def polyhedron(generators: list[Vector], scale: int, dimension: int, classes: tu
 
 
 def dot(u: Vector, v: Vector) -> int:
-    return sum(map(mul, u, v))
+    return math.sumprod(u, v)  # type: ignore[return-value]
 
 
 def difference(u: Vector, v: Vector) -> Vector:

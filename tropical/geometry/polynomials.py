@@ -53,18 +53,18 @@ class Polynomial:
     def __call__(self, x: ArrayLike) -> Floats:
         return self.terms(x).max(axis=-1)
 
-    def __add__(self, other: "Polynomial") -> "Polynomial":
+    def __add__(self, other: Polynomial) -> Polynomial:
         exponents = np.vstack(checks.rows(left=self.exponents, right=other.exponents))
         return Polynomial(np.concatenate([self.coefficients, other.coefficients]), exponents)
 
-    def __mul__(self, other: "Polynomial") -> "Polynomial":
+    def __mul__(self, other: Polynomial) -> Polynomial:
         left, right = checks.rows(left=self.exponents, right=other.exponents)
         if len(self) * len(other) > MAX_TERMS:
             raise ValueError(f"a product has at most {MAX_TERMS} terms, got {len(self)} times {len(other)}")
         coefficients = np.add.outer(self.coefficients, other.coefficients).ravel()
         return Polynomial(coefficients, (left[:, None] + right).reshape(len(coefficients), -1))
 
-    def __pow__(self, power: float) -> "Polynomial":
+    def __pow__(self, power: float) -> Polynomial:
         power = checks.number("power", power)
         return Polynomial(power * self.coefficients, power * self.exponents)
 

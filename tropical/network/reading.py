@@ -1,7 +1,5 @@
 """From Keras layers to stages, refusing whatever the stages would not reproduce."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The stages that a network is made of, each as a tensor function and as plain arrays."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,5 +1,7 @@
 """Figures of adversarial examples and audits."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +55,7 @@ def examples(
     return ax
 
 
-def verdicts(reports: Mapping[str, "Report"], *, ax: Axes | None = None) -> Axes:
+def verdicts(reports: Mapping[str, Report], *, ax: Axes | None = None) -> Axes:
     """Draw a bar for each audit, divided into proved, undecided, broken and misclassified images."""
     ax = axes(ax)
     shares = np.array(
@@ -68,7 +70,7 @@ def verdicts(reports: Mapping[str, "Report"], *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def error_curves(curves: Mapping[str, "Curve"], *, ax: Axes | None = None) -> Axes:
+def error_curves(curves: Mapping[str, Curve], *, ax: Axes | None = None) -> Axes:
     """Draw the error against the budget for each result of :func:`~tropical.attacks.minimum_norm`."""
     ax = axes(ax)
     for index, (name, curve) in enumerate(curves.items()):

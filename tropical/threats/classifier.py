@@ -71,7 +71,7 @@ class Classifier:
     Get one from :func:`~tropical.threats.check`. The last few are kept, so that nothing is traced twice.
     """
 
-    _recent: ClassVar[deque["Classifier"]] = deque(maxlen=8)
+    _recent: ClassVar[deque[Classifier]] = deque(maxlen=8)
 
     def __init__(self, model: Any, probe: np.ndarray) -> None:
         self.model, self.shape = model, probe.shape[1:]
@@ -81,7 +81,7 @@ class Classifier:
         with backend.no_gradients(), layers.smoothed(1.0) as called:
             try:
                 output = self._call(backend.tensor(probe))
-            except (TypeError, RuntimeError):  # how NumPy, and a module on the CPU, refuse a GPU's tensor
+            except TypeError, RuntimeError:  # how NumPy, and a module on the CPU, refuse a GPU's tensor
                 if not backend.gpus():
                     raise
                 self._on_cpu = True
@@ -102,7 +102,7 @@ class Classifier:
         self._logarithm = self._find_logits(probe)
 
     @classmethod
-    def of(cls, model: Any, probe: np.ndarray | None = None) -> "Classifier":
+    def of(cls, model: Any, probe: np.ndarray | None = None) -> Classifier:
         """The classifier for a model. With a probe, it is made anew if the model has changed its code."""
         same = [c for c in cls._recent if c.model is model or (inspect.ismethod(model) and c.model == model)]
         found = same[0] if same else None

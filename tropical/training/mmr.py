@@ -74,7 +74,7 @@ class MMR(Objective):
             raise ValueError(f"nearest must be two shares above 0 and at most 1, not {self.nearest}")
 
     @classmethod
-    def for_budget(cls, eps: float, strength: float = 1.0) -> "MMR":
+    def for_budget(cls, eps: float, strength: float = 1.0) -> MMR:
         """MNIST's settings, with the margins scaled to an ℓ∞ budget and the weights times ``strength``."""
         return cls(10 * eps, 1.5 * eps, strength * cls.lambda_1, strength * cls.lambda_inf)
 
