@@ -126,7 +126,7 @@ def test_spread_charges_for_prototypes_inside_the_margin():
 @pytest.mark.parametrize("d", [4, 2**13])
 def test_fit_learns_through_the_head(d):
     keras.utils.set_random_seed(0)
-    y = np.arange(64) % 2
+    y = np.arange(64, dtype="int32") % 2  # JAX warns of 64-bit labels
     x = np.zeros((64, d), "float32")
     x[np.arange(64), y] = 8
     model = keras.Sequential([keras.Input((d,)), TropicalHead(2, regularizer=Spread())])
