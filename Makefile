@@ -12,9 +12,10 @@ book: $(VENV)/.book  ## build the book into _build/html
 test: $(VENV)/.test  ## run the tests on TensorFlow
 	$(PYTEST)
 
+# One thread for each of pytest's processes, or PyTorch's waiting threads take the cores from the others.
 test-backends: $(VENV)/.test $(VENV)/.backends  ## run the tensor code on PyTorch, and the layers on JAX
 	KERAS_BACKEND=jax $(BIN)/pytest tests/test_layers.py
-	KERAS_BACKEND=torch $(PYTEST) --ignore tests/geometry --ignore tests/data --ignore tests/cli --ignore tests/experiments
+	KERAS_BACKEND=torch OMP_NUM_THREADS=1 $(PYTEST) --ignore tests/geometry --ignore tests/data --ignore tests/cli --ignore tests/experiments
 
 test-browser: book $(VENV)/.browser  ## read the built book in Chromium
 	$(BIN)/pytest book/check_pages.py
