@@ -1,4 +1,5 @@
 PYTHON ?= python$(shell cat .python-version)
+PEERS_PYTHON ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -44,6 +45,6 @@ $(VENV)/.book $(VENV)/.test $(VENV)/.backends $(VENV)/.browser: $(VENV)/.%: pypr
 
 $(VENV)/.peers: benchmarks/peers/attacks.txt benchmarks/peers/curvature.txt | $(BIN)/python
 	$(INSTALL) --requirement benchmarks/peers/attacks.txt
-	$(PYTHON) -m venv $(VENV)-peers
+	$(PEERS_PYTHON) -m venv $(VENV)-peers
 	$(VENV)-peers/bin/python -m pip install --quiet --requirement benchmarks/peers/curvature.txt
 	touch $@
