@@ -158,9 +158,9 @@ table("svhn")
 # budget.
 #
 # Adversarial training brings the audit's error down to about a half. The tropical head is then the worst of
-# the three, with and without an attack: it starts more slowly, and after 8 epochs it has not caught up. In
-# $\ell_1$, SLIDE misses about 20 points of each model's error. Our short MMR run lands between the plain and
-# the adversarially trained models again, and gets a third of the clean images wrong.
+# the three, on clean images and under every audit: it starts more slowly, and after 8 epochs it has not
+# caught up. In $\ell_1$, SLIDE misses about 20 points of each model's error. Our short MMR run lands between
+# the plain and the adversarially trained models again, and gets a third of the clean images wrong.
 #
 # ## Table 3: CIFAR-10
 #
@@ -205,7 +205,7 @@ table("cifar10", "cnn")
 # On the small CNN the story is the same. The paper's PGD shows a lead of 9 points in $\ell_\infty$, while the
 # audit breaks over 98% of the images with either head. Our short adversarial training costs about 20 points
 # of clean accuracy, and brings the audit's error down to about two thirds. As on SVHN, the tropical head is
-# then the worst of the three.
+# then the worst of the three under every audit.
 
 # %% tags=["hide-cell"]
 if profile == "cpu":
@@ -246,7 +246,9 @@ relative = costs[["seconds", "epoch"]].div(costs[["seconds", "epoch"]].xs("dense
 costs = costs[["parameters", "seconds"]].join(relative.add_suffix("_relative"))
 costs.columns = ["parameters", "seconds an epoch", "times dense", "the paper's, times dense"]
 print(f"Measured on {timing.hardware['cores']} cores of an {timing.hardware['processor']}.")
-costs.style.format(dict(zip(costs, ["{:,}", "{:,.0f}", "{:.2f}", "{:.2f}"], strict=True)), na_rep="")
+formats = dict(zip(costs, ["{:,}", "{:,.0f}", "{:.2f}", "{:.2f}"], strict=True))
+costs = costs.rename(index=experiments.NAMES | {"cnn": "CNN"})
+costs.style.format(formats, na_rep="").set_table_attributes('class="dataframe results"')
 
 # %% [markdown]
 # Every parameter count equals the one in the paper's Table 6.
