@@ -247,7 +247,7 @@ costs = costs[["parameters", "seconds"]].join(relative.add_suffix("_relative"))
 costs.columns = ["parameters", "seconds an epoch", "times dense", "the paper's, times dense"]
 print(f"Measured on {timing.hardware['cores']} cores of an {timing.hardware['processor']}.")
 formats = dict(zip(costs, ["{:,}", "{:,.0f}", "{:.2f}", "{:.2f}"], strict=True))
-costs = costs.rename(index=experiments.NAMES | {"cnn": "CNN"})
+costs = costs.rename(index=experiments.NAMES)
 costs.style.format(formats, na_rep="").set_table_attributes('class="dataframe results"')
 
 # %% [markdown]

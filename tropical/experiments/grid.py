@@ -26,6 +26,7 @@ NAMES = {
     "mnist-sample": "MNIST sample",
     "svhn": "SVHN",
     "cifar10": "CIFAR-10",
+    "cnn": "CNN",
     "resnet50": "ResNet50",
     **{model: model.replace("-at", " + AT").replace("mmr", "MMR") for model in _MODELS},
 }
